@@ -1,0 +1,1 @@
+"""From raw logs to point-in-time examples. Nothing here loads TensorFlow."""

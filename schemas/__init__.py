@@ -1,0 +1,1 @@
+"""Every name and shape: config, input tables, examples, signatures and results."""
