@@ -1,0 +1,1 @@
+"""Exact metrics with intervals by user, computed and stored through TFMA."""
