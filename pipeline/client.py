@@ -211,7 +211,7 @@ def _number(name: str, value: Any) -> float:
 def _seconds(name: str, value: Any) -> int:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < _LATEST_TIMESTAMP:
         raise InputError(f"{name}: expected Unix seconds, got {value!r}")
-    return math.floor(value)
+    return int(float(value))
 
 
 def _count(name: str, value: int) -> int:
