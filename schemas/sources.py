@@ -24,6 +24,8 @@ class Source(Section):
     format: Literal["parquet", "csv", "json", "xlsx"] | None = None
     encoding: str | None = None
     separator: str | None = Field(None, pattern=r'^[^"\r\n]$')
+    quoted: bool = True
+    """False where a quotation mark is a character like any other."""
     decimal: Literal[".", ","] | None = None
     time_format: str | None = Field(None, pattern=r"%|^(unix|excel)$")
     sheet: str | None = None

@@ -90,3 +90,7 @@ def quoted(name: str) -> str:
 def file_list(*paths: Path) -> str:
     """Paths for a DuckDB reader, which would take them for patterns."""
     return f"[{literals(glob.escape(str(path)) for path in paths)}]"
+
+
+def read_parquet(path: Path) -> str:
+    return f"read_parquet({file_list(path)}, hive_partitioning = false)"

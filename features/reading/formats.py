@@ -81,7 +81,8 @@ def open_raw(engine: Engine, table: str, source: Source, inputs: list[InputFile]
     for number, (layout, group) in enumerate(groups.items()):
         with blaming(group[0].name):
             if isinstance(layout, Header):
-                part = _delimited(engine, group, layout, f"part{number}")
+                part = _delimited(engine, group, layout, f"part{number}", source.quoted)
+                _count_malformed(engine, table)
             elif group[0].format == "json":
                 part = _json(engine, group, str(layout), f"part{number}")
             else:
@@ -99,7 +100,7 @@ def open_raw(engine: Engine, table: str, source: Source, inputs: list[InputFile]
 
 def _layout(file: Staged, source: Source) -> Header | str | None:
     if file.format == "csv":
-        return find_header(file, source.separator)
+        return find_header(file, source)
     if file.format == "json":
         with file.path.open("rb") as stream:
             start = stream.read(4096).lstrip()[:1]
@@ -120,7 +121,10 @@ def _parquet(engine: Engine, files: list[Staged]) -> _Part:
     return _Part(files[0], query, [(name, f"part.{quoted(name)}", types[name]) for name in types])
 
 
-def _delimited(engine: Engine, files: list[Staged], header: Header, name: str) -> _Part:
+def _delimited(
+    engine: Engine, files: list[Staged], header: Header, name: str, quotes: bool
+) -> _Part:
+    quote = literal('"' if quotes else "")
     cells = [f"cell{number}" for number in range(len(header.names))]
     repeats_header = " AND ".join(
         f"coalesce({cell}, '') = {literal(title)}"
@@ -129,23 +133,33 @@ def _delimited(engine: Engine, files: list[Staged], header: Header, name: str) -
     engine.run(f"""
         CREATE OR REPLACE TABLE {name} AS
         FROM read_csv({_paths(files)}, filename = '_path', auto_detect = false, header = false,
-            skip = {header.skip}, delim = {literal(header.separator)}, quote = '"', escape = '"',
-            new_line = '\\n', columns = {dict.fromkeys(cells, "VARCHAR")},
+            skip = {header.skip}, delim = {literal(header.separator)}, quote = {quote},
+            escape = {quote}, new_line = '\\n', columns = {dict.fromkeys(cells, "VARCHAR")},
             max_line_size = {MAX_ROW_BYTES}, store_rejects = true)
-        WHERE trim(concat({", ".join(cells)})) <> '' AND NOT ({repeats_header});
+        WHERE trim(concat({", ".join(cells)})) <> '' AND NOT ({repeats_header})""")
+    columns = zip(header.names, cells, strict=True)
+    return _Part(files[0], name, [(title, cell, "VARCHAR") for title, cell in columns if title])
 
+
+def _count_malformed(engine: Engine, table: str) -> None:
+    errors = "reject_errors JOIN reject_scans USING (scan_id, file_id) JOIN files USING (file_path)"
+    for file, line in engine.run(f"""
+        SELECT file_name, line FROM {errors}
+        WHERE contains(trim(csv_line, chr(10)), chr(10)) ORDER BY ALL LIMIT 1"""):
+        raise InputError(
+            f"{file}, line {line}: a quotation mark is left open, and takes in the next lines. "
+            f"Close it, or set data.{table}.quoted to false if the file never quotes its values"
+        )
+    engine.run(f"""
         INSERT INTO malformed
         SELECT file_number, line, min(CASE error_type::TEXT
             WHEN 'TOO MANY COLUMNS' THEN 'the line has more cells than the header'
             WHEN 'MISSING COLUMNS' THEN 'the line has fewer cells than the header'
             WHEN 'LINE SIZE OVER MAXIMUM' THEN 'the line is over {MAX_ROW_BYTES >> 20} MiB'
             ELSE 'a quotation mark is out of place' END)
-        FROM reject_errors JOIN reject_scans USING (scan_id, file_id) JOIN files USING (file_path)
-        WHERE regexp_matches(csv_line, '[^\\s,;|]') GROUP BY ALL;
+        FROM {errors} WHERE regexp_matches(csv_line, '[^\\s,;|]') GROUP BY ALL;
 
         DROP TABLE reject_errors; DROP TABLE reject_scans""")
-    columns = zip(header.names, cells, strict=True)
-    return _Part(files[0], name, [(title, cell, "VARCHAR") for title, cell in columns if title])
 
 
 def _json(engine: Engine, files: list[Staged], layout: str, name: str) -> _Part:

@@ -8,6 +8,7 @@ import itertools
 import re
 
 from clicktide.features.reading.staging import Staged
+from clicktide.schemas.sources import Source
 
 SEPARATORS = ",;\t|"
 _SAMPLE_CHARACTERS = 120_000  # Under the csv module's limit for one field.
@@ -22,16 +23,22 @@ class Header:
     names: tuple[str, ...]
 
 
-def find_header(file: Staged, separator: str | None) -> Header | None:
+def find_header(file: Staged, source: Source) -> Header | None:
     """The header under the separator that explains the file best. None for a blank file."""
     with file.path.open(encoding="utf-8") as stream:
         sample = stream.read(_SAMPLE_CHARACTERS)
-    found = (_first_full_row(sample, candidate) for candidate in separator or SEPARATORS)
+    found = (
+        _first_full_row(sample, separator, source.quoted)
+        for separator in source.separator or SEPARATORS
+    )
     return max(filter(None, found), key=_plausibility, default=None)
 
 
-def _first_full_row(sample: str, separator: str) -> Header | None:
-    reader = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
+def _first_full_row(sample: str, separator: str, quoted: bool) -> Header | None:
+    quote = '"' if quoted else None
+    reader = csv.reader(
+        io.StringIO(sample), delimiter=separator, quotechar=quote, skipinitialspace=separator != " "
+    )
     rows = [
         (number, tuple(cell.strip() for cell in row))
         for number, row in enumerate(itertools.islice(reader, _SAMPLE_ROWS), 1)

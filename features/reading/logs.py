@@ -92,7 +92,9 @@ def _read_table(
         return table, rows
     settle_rejects(table, rows, rejects, config.data.max_rejected)
     if not rows.used:
-        if name == next(events for events in EVENT_TABLES if events in config.data.sources):
+        labelled = next(events for events in EVENT_TABLES if events in config.data.sources)
+        # Files without even a header are what a failed export leaves.
+        if name == labelled or not table.raw.columns:
             filtered = f" that pass data.{name}.where" if source.where else ""
             raise InputError(f"{source.path} has no rows of {name}{filtered}")
         table.notes.append(f"{name}: {source.path} has no rows.")

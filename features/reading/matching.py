@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from clicktide.features.reading.engine import Engine, file_list
+from clicktide.features.reading.engine import Engine, read_parquet
 from clicktide.schemas.config import Config
 from clicktide.schemas.errors import InputError
 
@@ -40,8 +40,7 @@ def match_ids(engine: Engine, config: Config, folder: Path) -> tuple[list[IdMatc
         for table in tables:
             (sizes[table],) = engine.one(f"""
                 CREATE OR REPLACE TABLE ids_{table} AS SELECT DISTINCT {column} AS id
-                FROM read_parquet({file_list(folder / f"{table}.parquet")},
-                    hive_partitioning = false) WHERE id IS NOT NULL""")
+                FROM {read_parquet(folder / f"{table}.parquet")} WHERE id IS NOT NULL""")
         events = "impressions" if sizes["impressions"] else "interactions"
         for other in tables[tables.index(events) + 1 :]:
             if not (sizes[events] and sizes[other]):
@@ -63,7 +62,18 @@ def match_ids(engine: Engine, config: Config, folder: Path) -> tuple[list[IdMatc
             if hint or match.share < _NOTED_BELOW:
                 notes.append(f"{match}.{hint}")
             matches.append(match)
-    return matches, notes
+    return matches, notes + _price_notes(engine, folder)
+
+
+def _price_notes(engine: Engine, folder: Path) -> list[str]:
+    def times(table: str) -> str:
+        return f"SELECT timestamp FROM {read_parquet(folder / f'{table}.parquet')}"
+
+    (late,) = engine.one(f"""
+        SELECT min(timestamp) > (SELECT max(timestamp)
+            FROM ({times("impressions")} UNION ALL {times("interactions")}))
+        FROM ({times("prices")})""")
+    return ["Every price is dated after the last event, so none is learned from."] if late else []
 
 
 def _compare(engine: Engine, events: str, other: str) -> tuple[int, str, str, int]:

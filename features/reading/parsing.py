@@ -25,6 +25,7 @@ def parse(table: Table, fields: list[Field]) -> None:
     A time is Unix microseconds, and `_<name>_nanos` holds the rest.
     """
     types = map_columns(table, fields)
+    _note_empty_columns(table, fields)
     read, final, shown = [], [], []
     problems = [("slate_problem IS NOT NULL", "slate_problem")]
     for number, field in enumerate(fields):
@@ -57,9 +58,19 @@ def parse(table: Table, fields: list[Field]) -> None:
         DROP TABLE mapped""")
 
 
+def _note_empty_columns(table: Table, fields: list[Field]) -> None:
+    counts = ", ".join(f"count(given{number})" for number in range(len(fields)))
+    rows, *filled = table.engine.one(f"SELECT count(*), {counts} FROM mapped")
+    for field, count in zip(fields, filled, strict=True):
+        if rows and not count and field.name in table.origins:
+            table.notes.append(f"{table.name}: {table.origins[field.name]!r} has no values.")
+
+
 def _read(table: Table, field: Field, given: str, type: str) -> str:
-    if field.kind in ("id", "text"):
+    if field.kind == "id":
         return values.as_text(given)
+    if field.kind == "text":
+        return f"replace({values.as_text(given)}, chr(160), ' ')"
     decimal = "."
     if type == "VARCHAR":
         decimal = table.decimal_mark("mapped", given, table.origins[field.name])

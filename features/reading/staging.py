@@ -1,15 +1,17 @@
 """Turns any input file into one that DuckDB reads as it is: Parquet, or plain UTF-8 text."""
 
 import codecs
+import contextlib
 import csv
 import dataclasses
+import functools
 import io
 import shutil
 import urllib.parse
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 import pyarrow as pa
@@ -39,10 +41,16 @@ class Staged:
 
 
 def stage(engine: Engine, file: InputFile, table: str, source: Source) -> list[Staged]:
-    try:
+    with reporting_damage(file.name):
         return list(_stage(engine, file.name, file.local(engine.new_folder()), table, source))
+
+
+@contextlib.contextmanager
+def reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
     except _DAMAGE as error:
-        raise InputError(f"{file.name} cannot be read: {first_line(error)}") from None
+        raise InputError(f"{name} cannot be read: {first_line(error)}") from None
 
 
 def _stage(engine: Engine, name: str, path: Path, table: str, source: Source) -> Iterator[Staged]:
@@ -53,7 +61,7 @@ def _stage(engine: Engine, name: str, path: Path, table: str, source: Source) ->
     told = format_of(name)
     kind = "parquet" if start == b"PAR1" else source.format or told
     if told == "zip" and start.startswith(b"PK"):
-        for member, copy in _unzip(engine, name, path):
+        for member, copy in unzip(engine, name, path):
             if format_of(member) == "zip":
                 raise InputError(f"{name} holds another zip file, {member}. Unpack it first")
             yield from _stage(engine, f"{name}/{member}", copy, table, source)
@@ -65,7 +73,9 @@ def _stage(engine: Engine, name: str, path: Path, table: str, source: Source) ->
         yield Staged(name, copy, "csv")
     elif kind in ("csv", "json"):
         copy = engine.new_folder() / "text"
-        _write_text(name, path, copy, table, source.encoding)
+        compression = "gzip" if start.startswith(b"\x1f\x8b") else "detect"
+        opened = functools.partial(pa.input_stream, path, compression)
+        _write_text(name, opened, copy, table, source.encoding)
         yield Staged(name, copy, kind)
     else:
         raise InputError(
@@ -74,7 +84,7 @@ def _stage(engine: Engine, name: str, path: Path, table: str, source: Source) ->
         )
 
 
-def _unzip(engine: Engine, name: str, path: Path) -> Iterator[tuple[str, Path]]:
+def unzip(engine: Engine, name: str, path: Path) -> Iterator[tuple[str, Path]]:
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if is_data(member.filename)]
         if sum(member.file_size for member in members) > MAX_ZIP_RATIO * path.stat().st_size:
@@ -83,13 +93,15 @@ def _unzip(engine: Engine, name: str, path: Path) -> Iterator[tuple[str, Path]]:
             yield member.filename, Path(archive.extract(member, engine.new_folder()))
 
 
-def _write_text(name: str, path: Path, copy: Path, table: str, encoding: str | None) -> None:
-    with pa.input_stream(path) as stream:
+def _write_text(
+    name: str, opened: Callable[[], pa.NativeFile], copy: Path, table: str, encoding: str | None
+) -> None:
+    with opened() as stream:
         utf16 = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     encoding = "utf-16" if utf16 else encoding or "utf-8"
     try:
         with (
-            io.TextIOWrapper(pa.input_stream(path), encoding) as text,
+            io.TextIOWrapper(opened(), encoding) as text,
             copy.open("w", encoding="utf-8") as target,
         ):
             target.write(text.read(1).lstrip("\ufeff"))

@@ -14,6 +14,7 @@ Doubt = Callable[[str, str, str], InputError]
 # How databases, pandas, Hive and spreadsheets write "no value". R's NA may be a real category.
 _NO_TEXT = ("", "NULL", "null", "\\N", "NaN", "nan", "<NA>", "#N/A", "__HIVE_DEFAULT_PARTITION__")
 _NO_VALUE = (*_NO_TEXT, "NA", "N/A", "n/a", "None", "NaT", "-", "undefined")
+_PADDING = r"[\s\x00\xa0\x{200b}\x{feff}]"
 _YES, _NO = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 _EXACT_BELOW = {"DOUBLE": 2**53, "FLOAT": 2**24}
 
@@ -32,8 +33,8 @@ def present(sql: str, type: str, textual: bool) -> tuple[str, str]:
         return sql, type
     text = f"({sql} ->> '$')" if type == "JSON" else f"CAST({sql} AS VARCHAR)"
     # Trimming is slow, and few values need it.
-    text = f"""CASE WHEN regexp_matches({text}, '^[\\s\\xa0]|[\\s\\xa0]$')
-        THEN trim({text}, ' \t\n\r\xa0') ELSE {text} END"""
+    text = f"""CASE WHEN regexp_matches({text}, '^{_PADDING}|{_PADDING}$')
+        THEN regexp_replace({text}, '^{_PADDING}+|{_PADDING}+$', '', 'g') ELSE {text} END"""
     blanks = _NO_TEXT if textual else _NO_VALUE
     return f"CASE WHEN {text} NOT IN ({literals(blanks)}) THEN {text} END", "VARCHAR"
 

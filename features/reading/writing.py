@@ -32,7 +32,12 @@ def write_clean(engine: Engine, table: str, schema: pa.Schema, path: Path) -> No
         f"AS {quoted(field.name)}"
         for field in schema
     )
-    engine.run(f"COPY (SELECT {columns} FROM ({rows})) TO {literal(path)} (FORMAT parquet)")
+    # With statistics, a column that happens to have no null would be written as not nullable.
+    engine.run(f"""
+        SET disabled_optimizers = 'statistics_propagation';
+        COPY (SELECT {columns} FROM ({rows})) TO {literal(path)} (FORMAT parquet);
+        RESET disabled_optimizers;
+        DROP TABLE parsed""")
 
 
 def _day(timezone: str) -> str:
