@@ -6,7 +6,8 @@ from pathlib import Path
 from pydantic import BaseModel, Field, ValidationError
 
 from clicktide.features.calendar import to_date
-from clicktide.pipeline.data_gate.measuring import open_table
+from clicktide.features.reading.engine import open_engine
+from clicktide.pipeline.data_gate.measuring import LogTable
 from clicktide.pipeline.data_gate.profiles import EVENT_TABLES, SKETCH_CLICKS
 from clicktide.pipeline.output_folder import write_atomically
 from clicktide.schemas.errors import ClicktideError
@@ -105,10 +106,8 @@ def quarantine(ledger: Path, logs: Path, days: Sequence[int], reason: str) -> No
     """Refuse days for a fault that the model gate found, until their clicks are repaired."""
     if not days:
         return
-    sketches = {}
-    for name in EVENT_TABLES:
-        with open_table(logs, name, ledger.parent) as table:
-            sketches[name] = table.clicked_rows(days)
+    with open_engine() as engine:
+        sketches = {name: LogTable(engine, logs, name).clicked_rows(days) for name in EVENT_TABLES}
     content = Ledger.read(ledger)
     for day in map(int, days):
         clicked_rows = {name: sketch[day] for name, sketch in sketches.items() if day in sketch}

@@ -1,15 +1,13 @@
 """Queries that fill in profiles. Each reads a table once, for all of the wanted days."""
 
-import contextlib
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from clicktide.features.reading.engine import Engine, quoted, read_parquet
 from clicktide.pipeline.data_gate.profiles import (
     SAMPLE_ROWS,
     SKETCH_CLICKS,
@@ -19,21 +17,6 @@ from clicktide.pipeline.data_gate.profiles import (
 
 EARLIER_PRICES = 4
 _LOG_PRICE = "avg(ln(CASE WHEN price > 0 THEN price END))"
-
-
-@contextlib.contextmanager
-def open_table(logs: Path, name: str, scratch: Path) -> Iterator["LogTable"]:
-    scratch.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(prefix=".spill-", dir=scratch) as spill,
-        duckdb.connect(config={"memory_limit": "1GB", "temp_directory": spill}) as connection,
-    ):
-        connection.execute("SET enable_progress_bar = false")
-        yield LogTable(connection, logs / f"{name}.parquet")
-
-
-def _quoted(column: str) -> str:
-    return '"' + column.replace('"', '""') + '"'
 
 
 def _format_of(text: str) -> str:
@@ -47,15 +30,16 @@ def _format_of(text: str) -> str:
 
 
 class LogTable:
-    """One clean table."""
+    """One clean table. An engine serves one at a time."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, path: Path) -> None:
-        self._connection = connection
-        self._name = path.stem
+    def __init__(self, engine: Engine, logs: Path, name: str) -> None:
+        path = logs / f"{name}.parquet"
+        self._connection = engine.connection
+        self._name = name
         self.schema = pq.read_schema(path)
-        self._columns = [_quoted(name) for name in self.schema.names]
+        self._columns = [quoted(name) for name in self.schema.names]
         self._row_hash = f"hash(hash({', '.join(self._columns)}))"
-        connection.read_parquet(str(path), hive_partitioning=False).create_view("log")
+        engine.run(f"CREATE OR REPLACE VIEW log AS FROM {read_parquet(path)}")
 
     def digests(self, first: int, last: int) -> dict[int, tuple[int, str]]:
         """Each day's number of rows, and a digest that ignores their order."""

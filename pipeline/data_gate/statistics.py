@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from clicktide.features.calendar import to_date
-from clicktide.pipeline.data_gate.measuring import LogTable, open_table
+from clicktide.features.reading.engine import open_engine
+from clicktide.pipeline.data_gate.measuring import LogTable
 from clicktide.pipeline.data_gate.profiles import (
     GATED_TABLES,
     PROFILES_FILE,
@@ -37,19 +38,21 @@ def compute_statistics(logs: Path, days: Sequence[int], output: Path, cache: Pat
     import tensorflow as tf
     from tensorflow_metadata.proto.v0.statistics_pb2 import DatasetFeatureStatisticsList
 
-    for abandoned in cache.glob(".spill-*"):
-        shutil.rmtree(abandoned)
+    scratch = cache / "scratch"
+    shutil.rmtree(scratch, ignore_errors=True)  # a killed run may have left rows of the logs there
+    scratch.mkdir(parents=True, exist_ok=True)
     cache_file = cache / f"profiles-{CACHE_FORMAT}.parquet"
     known = {p.key: p for p in read_profiles(cache_file)} if cache_file.exists() else {}
     wanted = {int(day) - back for day in days for back in range(REFERENCE_DAYS + 1)}
     profiles: list[Profile] = []
-    for name in GATED_TABLES if wanted else ():
-        with open_table(logs, name, cache) as table:
+    with open_engine(scratch) as engine:
+        for name in GATED_TABLES if wanted else ():
+            table = LogTable(engine, logs, name)
             current = _identify(table, name, wanted)
             if new := {p.day: p for p in current if p.key not in known}:
                 table.measure(new)
                 _describe(table, new)
-        profiles += [known.get(profile.key, profile) for profile in current]
+            profiles += [known.get(profile.key, profile) for profile in current]
 
     write_profiles(cache_file, profiles)
     for outdated in set(cache.glob("profiles-*.parquet")) - {cache_file}:

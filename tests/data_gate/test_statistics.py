@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pyarrow.parquet as pq
 import pytest
 import tensorflow_data_validation as tfdv
@@ -82,9 +84,9 @@ def test_a_night_measures_only_new_and_changed_days(tmp_path, measured):
 def test_the_cache_keeps_only_what_is_in_reach(tmp_path):
     shop = Shop(tmp_path, [50] * 40)
     shop.night(10)
-    (shop.cache / ".spill-of-a-killed-run").mkdir()
+    (shop.cache / "scratch" / "left-by-a-killed-run").touch()
     shop.night(39, window=2)
-    [cached] = shop.cache.iterdir()
+    [cached] = filter(Path.is_file, shop.cache.rglob("*"))
     assert {profile.day - MONDAY for profile in read_profiles(cached)} == set(range(10, 40))
 
 
