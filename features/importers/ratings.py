@@ -81,7 +81,7 @@ def amazon(engine: Engine, source: Path) -> dict[str, str]:
 
 
 def _files(engine: Engine, source: Path) -> dict[str, Path]:
-    files = {}
+    files: dict[str, Path] = {}
     for file in list_files("interactions", Source(path=str(source))):
         if format_of(file.name) == "zip":
             with reporting_damage(file.name):

@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -33,10 +33,9 @@ def bind(table: Table, key: str, text: str, textual: bool) -> tuple[str, str]:
         if node.get("class") == "COLUMN_REF" and (column := table.column(node["column_names"][0]))
     ]
     untyped = {column.sql: column for _, _, column in references if column.type == "VARCHAR"}
-    numbers = {sql: _as_number(table, column) for sql, column in untyped.items()}
-    likely = {sql for sql, (_, share) in numbers.items() if share == 1 and not textual}
-    open_to_change = [sql for sql in numbers if sql not in likely and numbers[sql][1] > 0.5]
-    open_to_change += sorted(likely)
+    numbers = {sql: found for sql in untyped if (found := _as_numbers(table, untyped[sql]))}
+    likely = {sql for sql, n in numbers.items() if not (n.others or n.like_codes or textual)}
+    open_to_change = sorted(numbers, key=likely.__contains__)
     changes = (
         set(change)
         for count in range(len(open_to_change) + 1)
@@ -54,29 +53,49 @@ def bind(table: Table, key: str, text: str, textual: bool) -> tuple[str, str]:
             if column.sql in untyped:
                 value = values.present(value, column.type, textual=True)[0]
             if column.sql in likely ^ change:
-                value = numbers[column.sql][0]
+                value = numbers[column.sql].sql
             sql = sql.replace(f'"<{column.sql}>"', f"({value})")
         try:
-            return sql, engine.types(f"SELECT {sql} AS x FROM unfolded WHERE x IS NULL")["x"]
+            type = engine.types(f"SELECT {sql} AS x FROM unfolded WHERE x IS NULL")["x"]
         except duckdb.Error as error:
             errors.append(first_line(error))
+            continue
+        table.notes += [
+            f"data.{table.name}.{key} takes {found.others:,} values of {found.name!r} for "
+            "missing, because they are not numbers."
+            for name, found in numbers.items()
+            if name in change and found.others
+        ]
+        return sql, type
     raise table.missing(text, f"data.{table.name}.{key} fails ({errors[0]})")
 
 
-def _as_number(table: Table, column: RawColumn) -> tuple[str, float]:
-    """A text column as numbers, and the share of its values that are numbers."""
-    engine = table.engine
+class _Numbers(NamedTuple):
+    """A text column, read as numbers."""
+
+    name: str
+    sql: str
+    others: int
+    """Distinct values that are no numbers."""
+    like_codes: bool
+    """Some value reads as a number but does not look like one, such as 007 or yes."""
+
+
+def _as_numbers(table: Table, column: RawColumn) -> _Numbers | None:
+    """None if the column has values and none is a number."""
     text = values.present(column.sql, column.type, textual=False)[0]
     decimal = table.decimal_mark("unfolded", text, column.name)
     number = values.as_number("x", "VARCHAR", decimal)
-    share, whole = engine.one(f"""
-        SELECT avg(({number} IS NOT NULL AND NOT regexp_matches(x, '^0\\d|^\\pL'))::INT),
+    count, numbers, like_codes, whole = table.engine.one(f"""
+        SELECT count(x), count({number}), bool_or(regexp_matches(x, '^0\\d|^\\pL')),
             bool_and({number} % 1 = 0 AND abs({number}) < 9.2e18)
-        FROM (SELECT DISTINCT {text} AS x FROM unfolded) WHERE x IS NOT NULL""")
+        FROM (SELECT DISTINCT {text} AS x FROM unfolded)""")
+    if count and not numbers:
+        return None
     read = values.as_whole if whole else values.as_number
     # The lambda names the trimmed text, which would else be worked out at each mention.
     sql = f"list_transform([{text}], lambda x: {read('x', 'VARCHAR', decimal)})[1]"
-    return sql, 0.9 if share is None else max(share, 0.9 * (whole is not None))
+    return _Numbers(column.name, sql, count - numbers, like_codes or not count)
 
 
 def _nodes(tree: Any) -> Iterator[dict[str, Any]]:

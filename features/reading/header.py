@@ -48,15 +48,20 @@ def _first_full_row(sample: str, separator: str, quoted: bool) -> Header | None:
         return None
     widths = collections.Counter(len(row) for _, row in rows)
     width = max(widths, key=lambda width: (widths[width], width))
-    filled = [sum(map(bool, row[:width])) for _, row in rows]
+    # pandas leaves the name of its index, the first column, empty.
+    filled = [
+        width if len(row) == width and all(row[1:]) else sum(map(bool, row[:width]))
+        for _, row in rows
+    ]
     # A title fills a cell or two. A header fills about as many as the fullest row.
     needed = max(filled) * 0.7 if max(filled) > 2 else max(filled)
     number, names = next(row for row, count in zip(rows, filled, strict=True) if count >= needed)
     return Header(separator, number, names)
 
 
-def _plausibility(header: Header) -> tuple[bool, bool, int, int]:
+def _plausibility(header: Header) -> tuple[bool, bool, bool, int, int]:
     unsplit = any(mark in name for name in header.names for mark in SEPARATORS)
     worded = sum(bool(re.match(r"[^\W\d]", name)) for name in header.names)
     split = len(header.names) > 1
-    return split and not unsplit, split, worded, -header.skip
+    names = 2 * worded > sum(map(bool, header.names))
+    return names and split and not unsplit, names, split, worded, -header.skip

@@ -20,9 +20,7 @@ def map_columns(table: Table, fields: list[Field]) -> dict[str, str]:
                 f"data.{table.name}.columns: {name!r} is not one of {', '.join(names)}. Our name "
                 "goes on the left, and a feature of your own also goes under features.columns"
             )
-    has_slates = bool(table.raw.columns) and unfold(table, fields)
-    if not table.raw.columns:
-        engine.run("CREATE OR REPLACE VIEW unfolded AS SELECT *, '' AS slate_problem FROM raw")
+    has_slates = unfold(table, fields)
 
     selected, types = [], {}
     for number, field in enumerate(fields):

@@ -97,6 +97,8 @@ def _problems(field: Field, given: str, value: str, type: str) -> list[tuple[str
             (f"starts_with({value}, '[') AND ends_with({value}, ']')", "is a list; see `lists`"),
         ]
     if field.kind == "time":
+        if type == "FLOAT":
+            problems.append((values.lost_digits(given, type), "was rounded by a 32-bit float"))
         problems.append((f"{value} > {_YEAR_2200}", "is in the far future"))
     if field.kind == "number" or field.name == "position":
         largest = _FLOAT32_MAX if field.kind == "number" else 2**31

@@ -29,11 +29,11 @@ def as_time(
 ) -> tuple[str, str]:
     """Microseconds and further nanoseconds. `doubt` makes the error for an ambiguous column."""
     if type.startswith(("TIMESTAMP", "DATE")):
-        nanos = f"(epoch_ns({sql}) % 1000 + 1000) % 1000" if type.endswith("_NS") else "0"
-        micros = f"epoch_ns({sql}) // 1000" if type.endswith("_NS") else f"epoch_us({sql})"
+        rest = f"(epoch_ns({sql}) % 1000 + 1000) % 1000" if type.endswith("_NS") else "0"
+        whole = f"epoch_ns({sql}) // 1000" if type.endswith("_NS") else f"epoch_us({sql})"
         if "TZ" not in type and "ZONE" not in type:
-            micros = _local(engine, f"make_timestamp({micros})")
-        return f"TRY({micros})", f"coalesce(TRY({nanos}), 0)"
+            whole = _local(engine, f"make_timestamp({whole})")
+        return f"TRY({whole})", f"coalesce(TRY({rest}), 0)"
     text = f"CAST({sql} AS VARCHAR)"
     if format and "%" in format:
         parsed = f"try_strptime({text}, {literal(format)})"

@@ -79,6 +79,21 @@ def test_every_form_gives_the_same_rows(shop, name):
     assert (logs.rows["impressions"].read, logs.rejects) == (2, None)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",item_id,category\n0,a|1,x\n",
+        ",item_id\n0,a|1\n",
+        "item_id\na|1\n",
+        "Items\n\nitem_id;category\na|1;x, y, z\n",
+        "sep=;\nitem_id;category;\na|1;;\n",
+    ],
+)
+def test_headers_of_narrow_files(shop, text):
+    shop.read({"items": shop.write("items.csv", text)})
+    assert shop.rows("items", "item_id") == ["a|1"]
+
+
 def test_every_table_is_written_with_its_schema(shop):
     logs = shop.read({"impressions": shop.write("a.csv", CSV)})
     assert {path.stem: pq.read_schema(path) for path in logs.folder.iterdir()} == TABLES
@@ -127,6 +142,7 @@ REFUSED = {
     "other.xlsx": (zipped(**{"a.csv": CSV}), "not a readable workbook"),
     "cut.json": (json.dumps(RECORDS)[:-9], "JSON"),
     "text.jsonl": ("not json\n", "not a JSON object"),
+    "keyless.jsonl": ("{}\n", "cannot be used"),
     "empty.csv": ("", "has no rows"),
     "header.csv": (HEADER, "has no rows"),
     "headless.csv": ("".join(LINES), "data.impressions.columns.item_id"),

@@ -56,6 +56,12 @@ def test_wrong_mappings(shop, columns, message):
         sales(shop, **columns)
 
 
+def test_text_in_a_sum_is_noted(shop):
+    logs = sales(shop, '"Invoice No" + 1 > 0')
+    assert shop.rows("interactions", "item_id") == ["007", "7"]
+    assert "1 values of 'Invoice No'" in logs.notes[0]
+
+
 def test_a_log_without_users_is_anonymous_and_says_so(shop):
     logs = sales(shop)
     assert shop.rows("interactions", "user_id") == [None] * 3

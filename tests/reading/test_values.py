@@ -63,6 +63,11 @@ def test_nanoseconds_survive(shop, values):
     assert shop.rows("interactions", "timestamp", "nanos") == [(MOMENT, 123456789)]
 
 
+def test_times_in_float32_are_refused(shop):
+    with pytest.raises(InputError, match="rounded by a 32-bit float"):
+        shop.column("timestamp", pa.array([float(MOMENT)], pa.float32()))
+
+
 def test_neighbouring_seconds_keep_their_gaps(shop):
     times = [1700000002, 1700000000, 1700000001]
     assert shop.column("timestamp", times) == times
