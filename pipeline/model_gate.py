@@ -116,13 +116,15 @@ def _calibration(rows: Slice, gate: ModelGate) -> Check | None:
     if least <= ratio.value <= most:
         reason += "."
     elif passed:
-        reason += ", which so few clicks cannot show to be out of bounds."
+        reason += f", but its interval reaches into {least:.2f} to {most:.2f}."
     elif live and _times_off(ratio.value) <= CALIBRATION_SLACK * _times_off(live.value):
         passed = True
         reason += f", but the live model is as far off ({live.value:.2f})."
     else:
         reason += f", outside {least:.2f} to {most:.2f}."
-    return _check("calibration", passed, reason, ratio, f"reaches {least:.2f} to {most:.2f}")
+    return _check(
+        "calibration", passed, reason, ratio, f"interval reaches {least:.2f} to {most:.2f}"
+    )
 
 
 def _times_off(ratio: float) -> float:
@@ -145,7 +147,7 @@ def _against_live(rows: Slice, metric: str, margin: float) -> Check | None:
     else:
         reason += f", and the whole interval lies beyond the margin of {margin:.4f}."
     name = f"{metric.upper()} against live"
-    return _check(name, passed, reason, difference, f"reaches {-margin:.4f} or more")
+    return _check(name, passed, reason, difference, f"interval reaches {-margin:.4f}")
 
 
 def _unusable(rows: Slice) -> str | None:

@@ -10,7 +10,7 @@ from clicktide.schemas.errors import InputError
 
 MAX_VALUES = 5000
 """A column's smaller values beyond this many are pooled."""
-MAX_STATES = 8
+STATES = (*map(str, range(8)), "8+")
 DISCOUNTS = ("none", "under 10%", "10 to 20%", "20 to 30%", "30 to 50%", "50% or more")
 CHANGES = (
     "cut over 30%",
@@ -48,8 +48,8 @@ def _dimensions(predictions: Predictions) -> Iterator[_Dimension]:
         yield side, predictions.numbers(f"cold_{side}").astype(np.int8), ("warm", "cold")
     if "states" not in predictions.names:
         return
-    states = np.minimum(predictions.numbers("states"), MAX_STATES)
-    yield "price_states", states, (*map(str, range(MAX_STATES)), f"{MAX_STATES} or more")
+    states = np.minimum(predictions.numbers("states"), len(STATES) - 1)
+    yield "price_states", states, STATES
     yield "discount", _bins(predictions.numbers("discount"), 0.01, 0.1, 0.2, 0.3, 0.5), DISCOUNTS
     change = np.nan_to_num(predictions.numbers("price_change"))
     direction = np.sign(change).astype(np.int8)

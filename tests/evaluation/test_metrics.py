@@ -127,5 +127,4 @@ def test_intervals_cover_the_truth(tmp_path, simulate, keys):
         truth = np.mean([day.get(*key).value for day in days])
         low, high = np.array([day.get(*key).interval for day in days]).T
         covered = np.mean((low <= truth) & (truth <= high))
-        print(key, covered)
         assert 0.9 <= covered <= 0.99, key

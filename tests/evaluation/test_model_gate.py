@@ -36,7 +36,6 @@ def test_healthy_small_nights_pass_while_the_click_rate_moves(night, rate):
         for seed in range(100)
     ]
     passed = sum(not failed(n) and not failed(n, "dmfp") for n in nights)
-    print(passed)
     assert passed >= 95
 
 
