@@ -46,6 +46,13 @@ class Evaluation(Section):
     slices: tuple[str, ...] = ()
     """Categorical `features.columns`, or further columns of the impressions, to slice by."""
 
+    @field_validator("slices")
+    @classmethod
+    def _names_no_user(cls, value: tuple[str, ...]) -> tuple[str, ...]:
+        if "user_id" in value:
+            raise ValueError("user_id cannot be a slice, since reports hold no user ids")
+        return value
+
 
 class Retention(Section):
     versions: int = Field(3, ge=2)

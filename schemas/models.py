@@ -15,6 +15,8 @@ class Training(Section):
     batch_size: int = Field(1024, ge=8, le=65536)
     learning_rate: PositiveFloat = 0.002
     embedding_learning_rate: PositiveFloat = 0.05
+    embedding_damping: PositiveFloat = 1.0
+    """Adagrad's first accumulator. The higher, the more rows an id needs before it moves."""
     max_epochs: PositiveInt = 10
     warm_start: bool = True
     warm_passes: PositiveInt = 1

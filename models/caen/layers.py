@@ -1,0 +1,77 @@
+"""CAEN's layers. States and their users are flat lists, so padding costs nothing.
+
+The State Partition Layer has no weights: `features.states` cuts the stored states, and
+`models.inputs.states` describes them and opens the live one.
+"""
+
+import tensorflow as tf
+import tf_keras as keras
+
+from clicktide.models.inputs.states import STATE_TRAITS, squash
+from clicktide.models.layers.attention import attend_to_lists
+from clicktide.models.layers.dense import dense
+from clicktide.models.layers.gru import GRU
+
+
+class AttributeEmbedding(keras.layers.Layer):
+    """A state's traits -> its attribute vector, alpha."""
+
+    def __init__(self, other_attributes: int, width: int) -> None:
+        super().__init__()
+        # Brings each trait to about unit range, in the order of STATE_TRAITS.
+        self._scales = (0.5, 5.0, 1.0, 2.0, 5.0) + (1.0,) * other_attributes
+        self.project = dense(len(STATE_TRAITS) + other_attributes, width, "tanh")
+
+    def call(self, traits: tf.Tensor) -> tf.Tensor:
+        return self.project(squash(traits * self._scales))
+
+
+class AttributeAttention(keras.layers.Layer):
+    """AAL (section 3.4.2): a state's attribute attends to its users. Values are not projected."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query = dense(width, width, bias=False)
+        self.key = dense(width, width, bias=False)
+
+    def call(self, attributes: tf.Tensor, users: tf.Tensor, user_states: tf.Tensor) -> tf.Tensor:
+        """[states, width], [users, width], [users] -> [states, width]; zeros without users."""
+        queries, keys = self.query(attributes), self.key(users)
+        return attend_to_lists(queries, keys, users, user_states, self.heads)[0]
+
+
+class StateEvolution(GRU):
+    """SEL (section 3.3): a GRU over an item's states, giving the H of eq. 5."""
+
+
+class FrequencyExtraction(GRU):
+    """FEL (section 3.3): a GRU over the times of an item's changes, as gaps and ages."""
+
+
+class PersonalizedAttention(keras.layers.Layer):
+    """PAL (eqs. 3 to 5): [user, current attribute] attends to [H, A], with H as the values."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query = dense(2 * width, width, bias=False)
+        self.key = dense(2 * width, width, bias=False)
+        self.value = dense(width, width, bias=False)
+        self.out = dense(width, width, bias=False)
+
+    def remember(self, hidden: tf.Tensor, attributes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The states' keys and values, which do not depend on the user."""
+        return self.key(tf.concat([hidden, attributes], 1)), self.value(hidden)
+
+    def call(
+        self,
+        users: tf.Tensor,
+        attributes: tf.Tensor,
+        memory: tuple[tf.Tensor, tf.Tensor],
+        owners: tf.Tensor,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """[rows, width] and each state's weight in each head. `owners` are the states' rows."""
+        queries = self.query(tf.concat([users, attributes], 1))
+        attended, weights = attend_to_lists(queries, *memory, owners, self.heads)
+        return self.out(attended), weights

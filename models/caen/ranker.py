@@ -1,0 +1,186 @@
+"""The ranker (eq. 1): profiles and counters, a user encoder, an item encoder and an MLP."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+import tensorflow_recommenders as tfrs
+import tf_keras as keras
+
+from clicktide.models.base import Model, Vocabulary
+from clicktide.models.caen.item_encoder import Attention, ItemEncoder
+from clicktide.models.caen.layers import AttributeEmbedding
+from clicktide.models.caen.user_encoder import UserEncoder
+from clicktide.models.inputs.candidates import (
+    Candidates,
+    RankerBatch,
+    number_names,
+    parse_ranker_batch,
+)
+from clicktide.models.inputs.history import Users
+from clicktide.models.inputs.lists import spans, take_or_zero
+from clicktide.models.inputs.parsing import Tensors, parse
+from clicktide.models.inputs.states import Items
+from clicktide.models.layers.dense import dense
+from clicktide.models.layers.embedding import IdEmbedding
+from clicktide.models.layers.standardize import Standardize
+from clicktide.schemas.examples import label_fields
+from clicktide.schemas.stored import Blueprint
+
+POSITIONS = 64
+FORGET = 0.05
+"""The share of ids hidden in training, so that new users and items are scored well."""
+SAMPLE_BATCHES = 30
+
+
+class Scores(NamedTuple):
+    logits: tf.Tensor
+    attention: Attention | None
+
+
+class Ranker(Model):
+    def __init__(self, blueprint: Blueprint, vocabularies: Mapping[str, Vocabulary]) -> None:
+        super().__init__(blueprint)
+        settings, features = blueprint.caen, blueprint.features
+        width, profile = settings.width, settings.profile_width
+        self.user = IdEmbedding(vocabularies["user"].keys, width)
+        self.item = IdEmbedding(vocabularies["item"].keys, width)
+        self.category = IdEmbedding(vocabularies["category"].keys, profile)
+        self.columns = {
+            f"column/{name}": IdEmbedding(vocabularies[f"column/{name}"].keys, profile)
+            for name in sorted(features.columns)
+            if features.columns[name].type == "categorical"
+        }
+        numbers = len(number_names(blueprint))
+        self.standardize = Standardize(numbers)
+        self.attribute = AttributeEmbedding(len(features.other_attributes), width)
+        self.user_encoder = UserEncoder(width + profile + 1, width + profile, width, settings.heads)
+        self.item_encoder = None
+        inputs = 4 * width + profile * (1 + len(self.columns)) + numbers + self.user_encoder.width
+        if settings.item_encoder == "caen":
+            self.item_encoder = ItemEncoder(width, settings.heads, features.states)
+            inputs += self.item_encoder.width
+        sizes = [inputs, *settings.mlp]
+        self.mlp = [dense(*pair, "relu") for pair in itertools.pairwise(sizes)]
+        self.head = dense(sizes[-1], 1)
+        # Position adds to the logit in training only. Scoring adds `offset` in its place.
+        self.position = self.add_weight("position", [POSITIONS + 1], initializer="zeros")
+        self.offset = self.add_weight("offset", [], initializer="zeros", trainable=False)
+        self._task = tfrs.tasks.Ranking(keras.losses.BinaryCrossentropy(from_logits=True))
+
+    def encode_users(self, users: Users) -> Tensors:
+        """What does not depend on the candidate."""
+        steps = tf.range(self.blueprint.caen.history)[:, None]
+        lengths = tf.minimum(users.lengths, self.blueprint.caen.history)
+        rows, _ = spans(tf.cumsum(users.lengths) - lengths, lengths)
+        events = [
+            self.item(tf.gather(users.items, rows)),
+            self.category(tf.gather(users.categories, rows)),
+            tf.math.log1p(tf.gather(users.ages, rows))[:, None] * 0.1,
+        ]
+        # [steps, users, event width]
+        mask = steps < lengths
+        padded = take_or_zero(
+            tf.concat(events, 1), tf.cumsum(lengths, exclusive=True) + steps, mask
+        )
+        return self.user_encoder.encode(padded, mask)
+
+    def encode_items(self, items: Items) -> tuple[Tensors, Tensors]:
+        """What does not depend on the user: some tensors by item, and some by state."""
+        if self.item_encoder is None:
+            return {}, {}
+        users = tf.gather(*self.user.distinct(items.users))
+        return self.item_encoder.encode(items, self.attribute(items.states.traits), users)
+
+    def score(
+        self,
+        user_keys: tf.Tensor,
+        row_users: tf.Tensor,
+        by_group: Tensors,
+        shape: tf.Tensor,
+        candidates: Candidates,
+        by_row: Tensors,
+        by_state: Tensors,
+        training: bool = False,
+    ) -> Scores:
+        """The rows are `shape`: [groups, candidates], and each group has one encoded user."""
+        forget = FORGET if training else 0.0
+        user = tf.gather(self.user(user_keys, forget), row_users)
+        item = self.item(candidates.keys, forget)
+        target = tf.concat([item, self.category(candidates.categories, forget)], 1)
+        attribute = self.attribute(candidates.state.traits)
+        inputs = [user, target, user * item, user * attribute, self.standardize(candidates.numbers)]
+        inputs += [
+            self.columns[name](candidates.columns[name], forget) for name in sorted(self.columns)
+        ]
+        inputs += self.user_encoder(target, by_group, shape)
+        attention = None
+        if self.item_encoder is not None:
+            evolved, attention = self.item_encoder(user, attribute, candidates, by_row, by_state)
+            inputs += evolved
+        hidden = tf.concat(inputs, 1)
+        for layer in self.mlp:
+            hidden = layer(hidden)
+        return Scores(tf.squeeze(self.head(hidden), 1), attention)
+
+    def call(self, batch: RankerBatch, training: bool = False) -> Scores:
+        by_user = self.encode_users(batch.users)
+        by_item, by_state = self.encode_items(batch.items)
+        return self.score(
+            batch.users.keys,
+            batch.row_users,
+            {name: tf.gather(values, batch.row_users) for name, values in by_user.items()},
+            tf.stack([tf.size(batch.row_users), 1]),
+            batch.candidates,
+            {name: tf.gather(values, batch.row_items) for name, values in by_item.items()},
+            by_state,
+            training,
+        )
+
+    def probabilities(self, logits: tf.Tensor) -> tf.Tensor:
+        return tf.sigmoid(logits + self.offset)
+
+    def prepare(self, examples: tf.Tensor) -> tuple[RankerBatch, Tensors]:
+        labels = parse(examples, label_fields())
+        rate = self.blueprint.caen.training.negative_rate
+        if rate < 1:
+            draws = tf.strings.to_hash_bucket_fast(examples, 2**20)
+            kept = (labels["clicked"] == 1) | (draws < round(rate * 2**20))
+            examples, labels = tf.nest.map_structure(lambda t: t[kept], (examples, labels))
+        return parse_ranker_batch(self.blueprint, examples, shared=True), labels
+
+    def batch_loss(self, batch: tuple[RankerBatch, Tensors], training: bool) -> tf.Tensor:
+        """Eq. 6, as a mean."""
+        inputs, labels = batch
+        logits = self(inputs, training=training).logits + self._position_bias(labels)
+        clicked = tf.cast(labels["clicked"], tf.float32)
+        return self._task(
+            clicked[:, None], logits[:, None], labels["weight"], compute_metrics=False
+        )
+
+    def before_training(self, batches: tf.data.Dataset) -> None:
+        sample = list(batches.take(SAMPLE_BATCHES))
+        self.standardize.adapt(np.concatenate([inputs.candidates.numbers for inputs, _ in sample]))
+        clicks = np.concatenate([labels["clicked"] for _, labels in sample])
+        self.head.bias.assign([math.log((clicks.sum() + 1) / ((1 - clicks).sum() + 1))])
+
+    def after_training(self, batches: tf.data.Dataset) -> None:
+        """Choose the one position bias that predicts as many clicks as the logged positions did."""
+        sample = list(batches.take(SAMPLE_BATCHES // 3))
+        biases = np.concatenate([self._position_bias(labels) for _, labels in sample])
+        constant = float(biases.mean())
+        if np.ptp(biases) > 0:
+            logits = np.concatenate([self(inputs).logits for inputs, _ in sample])
+            wanted = tf.sigmoid(logits + biases).numpy().sum()
+            for _ in range(5):
+                rates = tf.sigmoid(logits + constant).numpy()
+                constant -= (rates.sum() - wanted) / ((rates * (1 - rates)).sum() + 1e-9)
+        self.offset.assign(constant + math.log(self.blueprint.caen.training.negative_rate))
+
+    def _position_bias(self, labels: Tensors) -> tf.Tensor:
+        slots = tf.clip_by_value(labels["position"], -1, POSITIONS - 1) + 1
+        # The factor lets these few weights keep up with the rest of the network.
+        return 10 * tf.gather(self.position.value(), slots)

@@ -1,0 +1,1 @@
+"""What the models see, derived without weights. Training and every signature share it."""

@@ -1,0 +1,1 @@
+"""SavedModels that carry their snapshot."""

@@ -1,0 +1,162 @@
+"""Fitting a model: from a cold start with early stopping, or onward from live weights."""
+
+import itertools
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras as keras
+
+from clicktide.models.base import Arrays, Model
+from clicktide.models.feeding import Period, shuffled_batches
+from clicktide.models.weights import carry_over
+from clicktide.schemas.errors import ClicktideError
+from clicktide.schemas.results import CurvePoint
+
+STEPS_PER_PASS = 150
+"""Small logs get batches small enough for this many steps."""
+CHECKS_PER_EPOCH = 4
+PATIENCE = 2
+VALIDATION_ROWS = 65_536
+WARM_RATE = 0.5
+"""A warm start's share of the learning rates."""
+
+
+class Trainer:
+    """Adam for the dense weights. Adagrad for embeddings, which updates only the rows read."""
+
+    def __init__(self, model: Model, rows: int, seed: int) -> None:
+        self.model, self.seed = model, seed
+        self.settings = model.blueprint.settings.training
+        self.batch_size = min(self.settings.batch_size, max(32, rows // STEPS_PER_PASS))
+        self.curve: list[CurvePoint] = []
+        self.examples, self.seconds = 0, 0.0
+
+        tables = {f"{name}-table": layer.table for name, layer in model.embeddings().items()}
+        weights = {n: w for n, w in model.named_variables().items() if w.trainable}
+        self._dense = {name: weight for name, weight in weights.items() if name not in tables}
+        self._tables = tables
+        self._rate = tf.Variable(1.0)
+        self._adam = keras.optimizers.legacy.Adam(lambda: self._rate * self.settings.learning_rate)
+        self._adagrad = keras.optimizers.legacy.Adagrad(
+            lambda: self._rate * self.settings.embedding_learning_rate,
+            initial_accumulator_value=self.settings.embedding_damping,
+        )
+        self.state: dict[str, tf.Variable] = {"steps": self._adam.iterations}
+        for optimizer, variables, slots in (
+            (self._adam, self._dense, {"m": "zeros", "v": "zeros"}),
+            (
+                self._adagrad,
+                tables,
+                {"accumulator": keras.initializers.Constant(self.settings.embedding_damping)},
+            ),
+        ):
+            for (name, variable), (slot, start) in itertools.product(
+                variables.items(), slots.items()
+            ):
+                self.state[f"{name}:{slot}"] = optimizer.add_slot(variable, slot, start)
+
+        examples = [tf.TensorSpec([None], tf.string)]
+        self._prepare = tf.function(model.prepare, input_signature=examples, autograph=False)
+        batch = tf.nest.map_structure(
+            tf.TensorSpec.from_tensor, self._prepare.get_concrete_function().structured_outputs
+        )
+        self._step = tf.function(self._train_step, input_signature=[batch], autograph=False)
+        self._loss = tf.function(
+            lambda batch: model.batch_loss(batch, False), input_signature=[batch], autograph=False
+        )
+
+    def resume(self, weights: Arrays, optimizer: Arrays | None) -> None:
+        """Start from an earlier model's weights and, if it was kept, its optimizer state."""
+        carry_over(self.model, self.model.named_variables(), weights, weights)
+        if optimizer is not None:
+            carry_over(self.model, self.state, optimizer, weights)
+
+    def fit_cold(self, earlier: Period, latest: Period | None) -> None:
+        """Train on `earlier` until the loss on `latest` stops falling, then learn `latest` too."""
+        self.model.before_training(self._batches(earlier))
+        if latest is None:
+            self._anneal(earlier, 1, 1.0)
+            return
+        steps = math.ceil(earlier.rows / self.batch_size)
+        interval = math.ceil(steps / min(CHECKS_PER_EPOCH, max(1, steps // 250)))
+        validation = list(self._batches(latest).take(math.ceil(VALIDATION_ROWS / self.batch_size)))
+        variables = [*self.model.weights, *self.state.values()]
+        best, best_loss, misses = [], math.inf, 0
+        for epoch, part, is_last in self._parts(earlier, interval):
+            self._train(part, lambda step: 1.0)
+            loss = float(np.mean([self._loss(batch) for batch in validation]))
+            self.curve[-1].validation_loss = loss
+            # Every row is learned at least once, so nothing before that can be the best.
+            if epoch == 0 and not is_last:
+                continue
+            misses = 0 if loss < best_loss * (1 - 1e-4) else misses + 1
+            if misses == 0:
+                best, best_loss = [variable.numpy() for variable in variables], loss
+            elif misses == PATIENCE:
+                break
+        for variable, value in zip(variables, best, strict=True):
+            variable.assign(value)
+        self._anneal(latest, 1, 1.0)
+
+    def fit_warm(self, new: Period) -> None:
+        self._anneal(new, self.settings.warm_passes, WARM_RATE)
+
+    def _batches(self, period: Period) -> tf.data.Dataset:
+        return shuffled_batches(period, self.batch_size, self._prepare, self.seed)
+
+    def _parts(self, period: Period, steps: int) -> Iterable[tuple[int, Iterable[Any], bool]]:
+        """(epoch, up to `steps` batches, whether they end the epoch), for every epoch."""
+        batches = self._batches(period)
+        count = math.ceil(math.ceil(period.rows / self.batch_size) / steps)
+        for epoch in range(self.settings.max_epochs):
+            stream = iter(batches)
+            for part in range(count):
+                is_last = part == count - 1
+                yield epoch, itertools.islice(stream, None if is_last else steps), is_last
+
+    def _anneal(self, period: Period, passes: int, rate: float) -> None:
+        """Some passes, with the learning rates falling to nothing along a cosine."""
+        steps = passes * math.ceil(period.rows / self.batch_size)
+        batches = self._batches(period)
+        self._train(
+            batches.repeat(passes),
+            lambda step: rate * (1 + math.cos(math.pi * min(step / steps, 1))) / 2,
+        )
+        self.model.after_training(batches)
+
+    def _train(self, batches: Iterable[Any], rate: Callable[[int], float]) -> None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Converting sparse IndexedSlices")
+            self._step.get_concrete_function()
+        start, losses = time.perf_counter(), []
+        for step, batch in enumerate(batches):
+            self._rate.assign(rate(step))
+            losses.append(float(self._step(batch)))
+        self.seconds += time.perf_counter() - start
+        if not np.isfinite(losses).all():
+            raise ClicktideError(
+                f"Training {self.model.name} diverged: its loss is not a number. "
+                f"Lower {self.model.name}.training.learning_rate."
+            )
+        for chunk in np.array_split(losses, min(len(losses), 5)) if losses else ():
+            self.examples += len(chunk) * self.batch_size
+            self.curve.append(CurvePoint(examples=self.examples, loss=chunk.mean()))
+
+    def _train_step(self, batch: Any) -> tf.Tensor:
+        dense, tables = list(self._dense.values()), list(self._tables.values())
+        with tf.GradientTape() as tape:
+            loss = self.model.batch_loss(batch, True)
+        dense_gradients, table_gradients = tape.gradient(loss, [dense, tables])
+        self._adam.apply_gradients(zip(dense_gradients, dense, strict=True))
+        # As a sum over the batch, an id's gradient does not depend on the batch size.
+        summed = [
+            tf.IndexedSlices(g.values * self.batch_size, g.indices, g.dense_shape)
+            for g in table_gradients
+        ]
+        self._adagrad.apply_gradients(zip(summed, tables, strict=True))
+        return loss
