@@ -27,7 +27,7 @@ class Model(keras.Model):
         self.blueprint = blueprint
 
     def prepare(self, examples: tf.Tensor) -> Any:
-        """Serialized examples -> a training batch. Uses no weights, so it runs in the input pipeline."""
+        """Serialized examples -> a training batch. It runs in the input pipeline: no weights."""
         raise NotImplementedError
 
     def batch_loss(self, batch: Any, training: bool) -> tf.Tensor:

@@ -11,7 +11,7 @@ from clicktide.models.inputs.parsing import parse
 from clicktide.schemas.examples import Field
 
 RUN = 8
-"""Rows are shuffled in runs of this many. A run is mostly one request, whose user is encoded once."""
+"""Rows are shuffled in runs of this many: mostly one request, whose user is encoded once."""
 SHUFFLED_ROWS = 32_768
 OPEN_FILES = 32
 

@@ -15,6 +15,7 @@ from clicktide.schemas.features import Features
 from clicktide.schemas.model_gate import ModelGate
 from clicktide.schemas.models import ModelName, Ranker, Retriever
 from clicktide.schemas.sources import Data
+from clicktide.schemas.tables import RESERVED_COLUMNS
 
 MAX_CONFIG_BYTES = 256 * 1024
 
@@ -48,15 +49,15 @@ class Evaluation(Section):
 
     @field_validator("slices")
     @classmethod
-    def _names_no_user(cls, value: tuple[str, ...]) -> tuple[str, ...]:
-        if "user_id" in value:
-            raise ValueError("user_id cannot be a slice, since reports hold no user ids")
+    def _own_columns(cls, value: tuple[str, ...]) -> tuple[str, ...]:
+        for name in sorted(RESERVED_COLUMNS.intersection(value) - {"category"}):
+            raise ValueError(f"{name} cannot be a slice. Name a column of your own")
         return value
 
 
 class Retention(Section):
     versions: int = Field(3, ge=2)
-    reports: PositiveInt = 30
+    reports: PositiveInt = 14
 
 
 class Config(Section):
@@ -119,6 +120,18 @@ class Config(Section):
 ConfigLike = Config | Path | str
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that is given twice, where YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
 def load_config(source: ConfigLike) -> Config:
     """Read and check a config file. Its paths are relative to the file."""
     if isinstance(source, Config):
@@ -127,7 +140,7 @@ def load_config(source: ConfigLike) -> Config:
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise InputError(f"{path}: a config may hold {MAX_CONFIG_BYTES // 1024} KiB at most")
-        config = Config.model_validate(yaml.safe_load(path.read_bytes()))
+        config = Config.model_validate(yaml.load(path.read_bytes(), _Loader))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except yaml.YAMLError as error:

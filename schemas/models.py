@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from clicktide.schemas.base import Section
 
 ModelName = Literal["caen", "dmfp"]
+MODEL_NAMES: tuple[ModelName, ...] = ("caen", "dmfp")
 
 
 class Training(Section):

@@ -73,6 +73,10 @@ class ModelResult(BaseModel):
     metrics: dict[str, float | int | None] = Field(default_factory=dict)
     evaluation: str | None = None
     """A folder that `tfma.load_eval_result` opens."""
+    examples: str | None = None
+    """A folder with `Split-train` and `Split-eval`, until the next run."""
+    days_built: list[datetime.date] = Field(default_factory=list)
+    """The days whose examples were new or had changed."""
     start: str = ""
     """Warm or cold, and why."""
     train_examples: int = 0

@@ -56,6 +56,7 @@ class Card(BaseModel):
     weights_id: str
     """The run that trained the weights. A refreshed or restored version keeps it."""
     trained_through: datetime.date
+    evaluated_through: datetime.date
     snapshot_time: int = 0
     histories: bool = True
     metrics: dict[str, float | int | None] = Field(default_factory=dict)

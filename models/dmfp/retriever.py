@@ -1,4 +1,4 @@
-"""The retriever (figure 2): a user's preference, whose product with an item's vector is the score."""
+"""The retriever (figure 2): a score is a user's preference times an item's vector."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -124,7 +124,7 @@ class Retriever(Model):
         row_users: tf.Tensor,
         seed: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Eq. 28, over a small catalogue in full, else over the batch's targets and random items."""
+        """Eq. 28, over a small catalogue in full, else the batch's targets and random items."""
         size, draws = self.item.table.shape[0], self.blueprint.dmfp.training.negatives
         if size <= draws:
             items = tf.gather(self.item.table, tf.range(size))

@@ -1,4 +1,4 @@
-"""Ids as 63-bit hashes. A model holds no raw user id and needs no lookup table to be initialised."""
+"""Ids as 63-bit hashes. A model holds no raw user id and has no lookup table to initialise."""
 
 import tensorflow as tf
 

@@ -2,15 +2,28 @@
 
 import subprocess
 import sys
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from clicktide.models.serving import session
 
+_background = ThreadPoolExecutor(max_workers=1)
+_started: dict[Path, Future[str | None]] = {}
+
+
+def start_load_check(export: Path) -> None:
+    """Have `load_failure` worked out while this process does other things."""
+    _started[export] = _background.submit(_replay, export)
+
 
 def load_failure(export: Path) -> str | None:
     """Why a fresh process, without this package, cannot load the export and replay its warm-up."""
+    return _started.pop(export).result() if export in _started else _replay(export)
+
+
+def _replay(export: Path) -> str | None:
     command = [sys.executable, "-I", session.__file__, str(export)]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode == 0:

@@ -1,0 +1,1 @@
+"""Asking the pushed models, and the logs, from this machine."""
