@@ -90,11 +90,15 @@ def _build(
     (index.folder / f"{table}.arrow").unlink()
     for day, folder in folders.items():
         folder.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(staging[day], folder)
+        # Across file systems a move is a copy, and half of one must not pass for a day.
+        arriving = folder.with_suffix(".partial")
+        shutil.rmtree(arriving, ignore_errors=True)
+        shutil.move(staging[day], arriving)
+        arriving.rename(folder)
 
 
 def _rows_query(index: Index, model: ModelName, slices: Sequence[str], days: list[int]) -> str:
-    """The wanted days' rows, each user's together, in an order that the logs' order cannot change."""
+    """The wanted days' rows, each user's together, in an order that the logs' cannot change."""
     table = source_table(model, index.info.events.tables)
     columns = []
     if table == "impressions":

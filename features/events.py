@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from clicktide.features.calendar import Calendar
-from clicktide.features.reading.engine import Engine
+from clicktide.features.reading.engine import Engine, read_parquet
 from clicktide.schemas.features import SCOPE_TABLES, Features
 
 
@@ -58,7 +58,7 @@ class Events(BaseModel):
         added = [f'NULL::{kind} AS "{name}"' for name, kind in wanted.items() if name not in logged]
         if table == "prices":
             added += [f'0::FLOAT AS "{n}"' for n in features.other_attributes if n not in logged]
-        rows = database.read_parquet(str(path)).project(", ".join(["*", *added]))
+        rows = database.sql(f"SELECT {', '.join(['*', *added])} FROM {read_parquet(path)}")
         if table in ("items", "users"):
             return rows.filter(f"valid_from <= {self.before}")
         skipped = self.skipped_price_days if table == "prices" else self.skipped_days
@@ -75,7 +75,7 @@ class Events(BaseModel):
             # second so that the snapshot of that midnight holds it.
             attributes = "".join(f', 0::FLOAT AS "{name}"' for name in features.other_attributes)
             return f"""
-                SELECT item_id, stop - 1 AS timestamp, day, price, NULL::FLOAT AS list_price
+                SELECT item_id, days.stop - 1 AS timestamp, day, price, NULL::FLOAT AS list_price
                     {attributes}
                 FROM (
                     SELECT item_id, day, quantile_disc(price, 0.5) AS price
@@ -83,7 +83,7 @@ class Events(BaseModel):
                         SELECT item_id, day, price FROM logged_impressions
                         UNION ALL SELECT item_id, day, price FROM logged_interactions)
                     WHERE price > 0 GROUP BY ALL)
-                JOIN days USING (day) WHERE stop <= {self.before}"""
+                JOIN days USING (day) WHERE days.stop <= {self.before}"""
         return f"FROM logged_{table}"
 
     def rows_by_day(self, table: str) -> dict[int, int]:
@@ -99,15 +99,16 @@ class Events(BaseModel):
             "item": ("impressions", "interactions", "prices"),
             "user": ("impressions", "interactions"),
         }
-        parts = [f"SELECT day, hash(t) AS hash FROM logged_{table} t" for table in seen["item"]]
+        row = '"whole row"'  # A column of the same name would be hashed in the row's place.
+        parts = [f"SELECT day, hash({row}) AS hash FROM logged_{t} {row}" for t in seen["item"]]
         for owner, tables in seen.items():
             ids = " UNION ALL ".join(f"SELECT {owner}_id, day FROM {table}" for table in tables)
             parts.append(f"""
-                SELECT greatest(first.day, days.day), hash(t)
-                FROM {owner}s t
+                SELECT greatest(first.day, days.day), hash({row})
+                FROM {owner}s {row}
                 JOIN (SELECT {owner}_id, min(day) AS day FROM ({ids}) GROUP BY ALL) first
                     USING ({owner}_id)
-                ASOF JOIN days ON t.valid_from >= days.start""")
+                ASOF JOIN days ON valid_from >= days.start""")
         query = (
             f"SELECT day, sum(hash) FROM ({' UNION ALL '.join(parts)}) GROUP BY day ORDER BY day"
         )

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from clicktide.features.events import Events
 from clicktide.features.index import Index, IndexInfo
+from clicktide.features.reading.engine import literal
 from clicktide.features.states import market_quantiles, partition_states
 from clicktide.features.timeline import TIME_BITS, Timeline
 from clicktide.schemas.base import DAY
@@ -94,9 +95,10 @@ def _write_interactions(database: Database, folder: Path) -> None:
         JOIN item_codes items ON items.id = item_id
         LEFT JOIN user_codes users ON users.id = user_id""")
     order = "ORDER BY keys, nanos, sequence, tie"
+    named = "FROM coded WHERE user > 0"
     for name, query in {
-        "user_events": f"SELECT {_key('user', 'timestamp')}, item FROM coded WHERE user > 0 {order}",
-        "item_users": f"SELECT {_key('item', 'timestamp')}, user FROM coded WHERE user > 0 {order}",
+        "user_events": f"SELECT {_key('user', 'timestamp')}, item {named} {order}",
+        "item_users": f"SELECT {_key('item', 'timestamp')}, user {named} {order}",
         "item_events": f"SELECT {_key('item', 'timestamp')} FROM coded ORDER BY keys",
         "shop_events": f"SELECT {_key('0', 'timestamp')}, item FROM coded {order}",
     }.items():
@@ -113,7 +115,8 @@ def _write_impressions(database: Database, folder: Path, every: int) -> None:
         FROM (
             SELECT item_id, {interval if every else "timestamp"} AS time,
                 count(*) AS impressions, sum(clicked) AS clicks
-            FROM impressions JOIN days USING (day) GROUP BY ALL)
+            FROM (SELECT item_id, timestamp, day, clicked FROM impressions)
+            JOIN days USING (day) GROUP BY ALL)
         JOIN item_codes ON id = item_id""")
     for name, owner in {"item_shown": "code", "shop_shown": "0"}.items():
         shown = _fetch(
@@ -128,12 +131,12 @@ def _write_impressions(database: Database, folder: Path, every: int) -> None:
 
 def _write_prices(database: Database, folder: Path, features: Features) -> None:
     names = features.other_attributes
-    columns = "".join(f', "{name}" AS "attribute/{name}"' for name in names)
+    columns = "".join(f', t."{name}" AS "attribute/{name}"' for name in names)
     found = _fetch(
         database,
-        f"""SELECT {_key("code", "timestamp")}, price, coalesce(list_price, 0)::FLOAT AS list_price
-                {columns}
-            FROM prices JOIN item_codes ON id = item_id ORDER BY keys""",
+        f"""SELECT {_key("codes.code", "timestamp")}, price,
+                coalesce(list_price, 0)::FLOAT AS list_price {columns}
+            FROM prices t JOIN item_codes codes ON codes.id = item_id ORDER BY keys""",
     )
     attributes = np.zeros((len(found.keys) + 1, len(names)), np.float32)
     for place, name in enumerate(names):
@@ -145,7 +148,11 @@ def _write_prices(database: Database, folder: Path, features: Features) -> None:
 
 def _write_profiles(database: Database, folder: Path, features: Features, owner: Scope) -> None:
     """The dated rows of `items` or `users`, after one row of defaults."""
-    own = "".join(f', t."{name}" AS "column/{name}"' for name in features.own(owner))
+    own = ""
+    for name in features.own(owner):
+        fill = features.columns[name].fill
+        own += f', coalesce(t."{name}", {"NULL" if fill is None else literal(fill)})'
+        own += f' AS "column/{name}"'
     fixed, join = "", ""
     if owner == "item":
         fixed = ", coalesce(categories.code, 0) AS category, coalesce(available, true) AS available"

@@ -53,15 +53,15 @@ def write_id_counts(index: Index, table: str, days: range, path: Path) -> None:
         if SCOPE_TABLES[scope] == "impressions":
             source = f"count(*) FROM impressions t WHERE {in_days}"
         else:
-            source = (
-                f"sum(count) FROM {scope}s t JOIN {scope}_counts USING ({scope}_id) WHERE {known}"
-            )
+            joined = f"{scope}s t JOIN {scope}_counts counts USING ({scope}_id)"
+            source = f"sum(counts.count) FROM {joined} WHERE {known}"
         queries.append(f"""SELECT '{vocabulary}', t."{name}", {source} GROUP BY ALL""")
     with index.info.events.views(index.features) as database:
         for owner in ("user", "item"):
             database.execute(f"""
                 CREATE TABLE {owner}_counts AS
-                SELECT {owner}_id, count(*) AS count FROM ({events}) WHERE {in_days} GROUP BY ALL""")
+                SELECT {owner}_id, count(*) AS count
+                FROM ({events}) WHERE {in_days} GROUP BY ALL""")
         counts = database.sql(f"""
             SELECT vocabulary, id, count::BIGINT AS count
             FROM ({" UNION ALL ".join(queries)}) t(vocabulary, id, count)
