@@ -47,7 +47,7 @@ def spans(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def lists(values: np.ndarray | pa.Array, lengths: np.ndarray) -> pa.LargeListArray:
     """Cut values into consecutive lists. A matrix's rows count as one value each."""
     if isinstance(values, np.ndarray) and values.ndim == 2:
-        values, lengths = values.ravel(), lengths * values.shape[1]
+        values, lengths = values.ravel(), lengths * values.shape[-1]
     return pa.LargeListArray.from_arrays(np.concatenate([[0], np.cumsum(lengths)]), values)
 
 
