@@ -19,10 +19,12 @@ from clicktide.models.inputs.candidates import (
     RankerBatch,
     number_names,
     parse_ranker_batch,
+    parse_rows,
 )
 from clicktide.models.inputs.history import Users
+from clicktide.models.inputs.keys import pair
 from clicktide.models.inputs.lists import spans, take_or_zero
-from clicktide.models.inputs.parsing import Tensors, parse
+from clicktide.models.inputs.parsing import Tensors
 from clicktide.models.inputs.states import Items
 from clicktide.models.layers.dense import dense
 from clicktide.models.layers.embedding import IdEmbedding
@@ -64,7 +66,7 @@ class Ranker(Model):
             self.item_encoder = ItemEncoder(width, settings.heads, features.states)
             inputs += self.item_encoder.width
         sizes = [inputs, *settings.mlp]
-        self.mlp = [dense(*pair, "relu") for pair in itertools.pairwise(sizes)]
+        self.mlp = [dense(*shape, "relu") for shape in itertools.pairwise(sizes)]
         self.head = dense(sizes[-1], 1)
         # Position adds to the logit in training only. Scoring adds `offset` in its place.
         self.position = self.add_weight("position", [POSITIONS + 1], initializer="zeros")
@@ -144,13 +146,15 @@ class Ranker(Model):
         return tf.sigmoid(logits + self.offset)
 
     def prepare(self, examples: tf.Tensor) -> tuple[RankerBatch, Tensors]:
-        labels = parse(examples, label_fields())
+        rows = parse_rows(self.blueprint, examples, label_fields())
         rate = self.blueprint.caen.training.negative_rate
         if rate < 1:
-            draws = tf.strings.to_hash_bucket_fast(examples, 2**20)
-            kept = (labels["clicked"] == 1) | (draws < round(rate * 2**20))
-            examples, labels = tf.nest.map_structure(lambda t: t[kept], (examples, labels))
-        return parse_ranker_batch(self.blueprint, examples, shared=True), labels
+            names = tf.as_string(pair(rows["user_id"] + rows["item_id"] // 2, rows["timestamp"]))
+            draws = tf.strings.to_hash_bucket_fast(names, 2**20)
+            kept = (rows["clicked"] == 1) | (draws < round(rate * 2**20))
+            examples, rows = tf.nest.map_structure(lambda t: t[kept], (examples, rows))
+        batch = parse_ranker_batch(self.blueprint, examples, shared=True, rows=rows)
+        return batch, {name: rows[name] for name in label_fields()}
 
     def batch_loss(self, batch: tuple[RankerBatch, Tensors], training: bool) -> tf.Tensor:
         """Eq. 6, as a mean."""

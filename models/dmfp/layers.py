@@ -111,6 +111,8 @@ class ShortTermMixing(keras.layers.Layer):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.mix = dense(2 * width, width, "relu")
+        # An empty history's preference is this bias. At 0 the ReLU would let it learn nothing.
+        self.mix.bias.assign(tf.fill([width], 0.05))
 
     def call(self, attended: tf.Tensor, convolved: tf.Tensor) -> tf.Tensor:
         return self.mix(tf.concat([attended, convolved], 1))

@@ -17,7 +17,7 @@ from clicktide.models.inputs.states import (
     squash,
 )
 from clicktide.models.inputs.user_counters import USER_COUNTERS, user_counters
-from clicktide.schemas.examples import ITEM_COUNTERS, event_fields, item_fields, live_fields
+from clicktide.schemas.examples import ITEM_COUNTERS, Field, event_fields, item_fields, live_fields
 from clicktide.schemas.stored import Blueprint
 
 
@@ -96,9 +96,16 @@ def candidates_from(
     )
 
 
-def parse_ranker_batch(blueprint: Blueprint, examples: tf.Tensor, shared: bool) -> RankerBatch:
+def parse_rows(blueprint: Blueprint, examples: tf.Tensor, more: dict[str, Field]) -> Tensors:
+    return hashed(parse(examples, event_fields() | live_fields(blueprint.features) | more))
+
+
+def parse_ranker_batch(
+    blueprint: Blueprint, examples: tf.Tensor, shared: bool, rows: Tensors | None = None
+) -> RankerBatch:
+    """`rows` spares a pass over the examples, for a caller that has `parse_rows` already."""
     features = blueprint.features
-    rows = hashed(parse(examples, event_fields() | live_fields(features)))
+    rows = rows or parse_rows(blueprint, examples, {})
     users, row_users = parse_users(blueprint, examples, rows, shared)
 
     first, row_items = share(rows["item_id"], rows["snapshot_time"], shared)
