@@ -79,12 +79,12 @@ class Trainer:
     def fit_cold(self, earlier: Period, latest: Period | None) -> None:
         """Train on `earlier` until the loss on `latest` stops falling, then learn `latest` too."""
         self.model.before_training(self._batches(earlier))
-        if latest is None:
+        count = math.ceil(VALIDATION_ROWS / self.batch_size)
+        if latest is None or not (validation := list(self._batches(latest).take(count))):
             self._anneal(earlier, 1, 1.0)
             return
         steps = math.ceil(earlier.rows / self.batch_size)
         interval = math.ceil(steps / min(CHECKS_PER_EPOCH, max(1, steps // 250)))
-        validation = list(self._batches(latest).take(math.ceil(VALIDATION_ROWS / self.batch_size)))
         variables = [*self.model.weights, *self.state.values()]
         best, best_loss, misses = [], math.inf, 0
         for epoch, part, is_last in self._parts(earlier, interval):

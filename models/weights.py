@@ -24,7 +24,8 @@ def vocabulary_of(ids: np.ndarray, counts: np.ndarray) -> Vocabulary:
 
 def read_vocabularies(path: Path, min_count: int) -> dict[str, Vocabulary]:
     """From a table of (vocabulary, id, count). A name that it lacks has only the unknown row."""
-    vocabularies = defaultdict(lambda: vocabulary_of(np.array([], object), np.array([], int)))
+    empty = vocabulary_of(np.array([], object), np.array([], int))
+    vocabularies: dict[str, Vocabulary] = defaultdict(lambda: empty)
     counts = pq.read_table(path, filters=pc.field("count") >= min_count)
     for name in counts["vocabulary"].unique().to_pylist():
         rows = counts.filter(pc.field("vocabulary") == name)

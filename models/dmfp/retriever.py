@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 import tensorflow_recommenders as tfrs
 import tf_keras as keras
@@ -156,4 +155,4 @@ class Retriever(Model):
         negatives = tf.gather(draws, tf.argmin(tf.cast(unfit, tf.int32), 1), batch_dims=1)
         items = tf.gather(self.item.table, tf.stack([targets, negatives], 1))
         logits = tf.reduce_sum(preferences[:, None] * items, 2)
-        return tf.ones_like(logits) * np.float32([1, 0]), logits, items
+        return tf.ones_like(logits) * [1.0, 0.0], logits, items

@@ -71,7 +71,8 @@ def _trace(function: Callable[[Tensors], Tensors], inputs: Mapping[str, Input]) 
 
 def _shape_checks(request: Tensors, inputs: Mapping[str, Input]) -> list[tf.Operation]:
     """Inputs that share an axis must agree on its size, or the caller is told which do not."""
-    checks, sizes = [], {}
+    checks = []
+    sizes: dict[str, tuple[str, tf.Tensor]] = {}
     for name, spec in inputs.items():
         for axis, size in zip(spec.shape, tf.unstack(tf.shape(request[name])), strict=True):
             first, wanted = sizes.setdefault(axis, (name, size))

@@ -67,7 +67,7 @@ def encode_snapshot(model: Model, snapshot: Snapshot, histories: bool) -> Arrays
         tables["catalogue-keys"] = model.item.keys.numpy()[rows]
         tables["catalogue-ids"] = model.item_ids.numpy()[rows]
         tables["catalogue-vectors"] = model.item.table.numpy()[rows]
-    return tables | {"time": np.int64(snapshot.time)}
+    return tables | {"time": np.array(snapshot.time, np.int64)}
 
 
 def forget_users(tables: Arrays, keys: np.ndarray) -> Arrays:

@@ -108,7 +108,6 @@ def test_scores_stay_calibrated_with_sampled_negatives_and_position_bias(tmp_pat
     assert scores.numpy() == pytest.approx(list(rates.values()), rel=0.2)
 
 
-@pytest.mark.xfail(strict=True, reason="The sample follows a hash of the example's bytes")
 def test_which_negatives_are_kept_does_not_depend_on_how_an_example_is_encoded():
     """An example is a map, and two builds write its entries in different orders."""
     model = fresh_model(blueprint("caen", training={"negative_rate": 0.25}))
@@ -147,7 +146,6 @@ def test_recall_is_at_chance_when_random_items_come_at_one_instant(tmp_path, gap
     assert lowest < recall_at_10(tmp_path, rows) < highest
 
 
-@pytest.mark.xfail(strict=True, reason="An empty history starts with no gradient")
 def test_a_log_without_users_teaches_the_retriever_what_is_popular(tmp_path):
     # The ten most popular items have 65% of the rows.
     items = random.Random(0).choices(ITEMS, [1 / rank for rank in range(1, 51)], k=3000)
