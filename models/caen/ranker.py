@@ -22,7 +22,6 @@ from clicktide.models.inputs.candidates import (
     parse_rows,
 )
 from clicktide.models.inputs.history import Users
-from clicktide.models.inputs.keys import pair
 from clicktide.models.inputs.lists import spans, take_or_zero
 from clicktide.models.inputs.parsing import Tensors
 from clicktide.models.inputs.states import Items
@@ -149,9 +148,9 @@ class Ranker(Model):
         rows = parse_rows(self.blueprint, examples, label_fields())
         rate = self.blueprint.caen.training.negative_rate
         if rate < 1:
-            names = tf.as_string(pair(rows["user_id"] + rows["item_id"] // 2, rows["timestamp"]))
-            draws = tf.strings.to_hash_bucket_fast(names, 2**20)
-            kept = (rows["clicked"] == 1) | (draws < round(rate * 2**20))
+            seed = tf.stack([tf.reduce_sum(rows[name]) for name in ("item_id", "timestamp")])
+            draws = tf.random.stateless_uniform(tf.shape(examples), seed)
+            kept = (rows["clicked"] == 1) | (draws < rate)
             examples, rows = tf.nest.map_structure(lambda t: t[kept], (examples, rows))
         batch = parse_ranker_batch(self.blueprint, examples, shared=True, rows=rows)
         return batch, {name: rows[name] for name in label_fields()}
