@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from clicktide.schemas.config import Config
 from clicktide.schemas.errors import InputError
-from clicktide.schemas.features import SCOPE_TABLES
+from clicktide.schemas.features import SCOPE_TABLES, Column
 from clicktide.schemas.tables import RESERVED_COLUMNS, TABLES
 
 EVENT_TABLES = ("impressions", "interactions")
@@ -59,15 +59,15 @@ FIXED_FIELDS = {
 }
 
 
+def column_field(name: str, column: Column) -> Field:
+    kind: Kind = "number" if column.type == "numeric" else "text"
+    return Field(name, kind, "value" if column.missing == "reject" else "column", column.fill)
+
+
 def own_fields(config: Config, table: str) -> list[Field]:
     """The columns that the config adds to a table, in the clean file's order."""
     fields = [
-        Field(
-            name,
-            "number" if column.type == "numeric" else "text",
-            "value" if column.missing == "reject" else "column",
-            column.fill,
-        )
+        column_field(name, column)
         for name, column in sorted(config.features.columns.items())
         if SCOPE_TABLES[column.scope] == table
     ]

@@ -12,6 +12,13 @@ from clicktide.schemas.config import Config, ConfigLike, load_config
 from clicktide.schemas.signatures import Input
 
 
+def signature_inputs(model: SessionModel, signature: str) -> dict[str, Input]:
+    return {
+        name: describe_input(name, tf.as_dtype(info.dtype).name, len(info.tensor_shape.dim))
+        for name, info in model.signatures[signature].inputs.items()
+    }
+
+
 class LocalTransport:
     """Loads each model's live version when it is first asked."""
 
@@ -23,10 +30,7 @@ class LocalTransport:
         return self._model(model).predict(signature, inputs)
 
     def inputs(self, model: str, signature: str) -> dict[str, Input]:
-        return {
-            name: describe_input(name, tf.as_dtype(info.dtype).name, len(info.tensor_shape.dim))
-            for name, info in self._model(model).signatures[signature].inputs.items()
-        }
+        return signature_inputs(self._model(model), signature)
 
     def _model(self, name: str) -> SessionModel:
         if name not in self._models:
