@@ -8,6 +8,7 @@ from clicktide.models.inputs.keys import to_keys
 from clicktide.models.inputs.parsing import Tensors, hashed
 from clicktide.models.inputs.states import STATE_TRAITS
 from clicktide.models.serving.tables import Tables, look_up_items, look_up_users
+from clicktide.schemas.features import Column
 
 
 def rank(model: Ranker, tables: Tables, request: Tensors) -> Tensors:
@@ -23,7 +24,8 @@ def rank(model: Ranker, tables: Tables, request: Tensors) -> Tensors:
     sent = {f"column/{name}": name for name in features.own("request", "candidate")}
     if "prices" in request:
         sent |= {"price": "prices"} | {f"attribute/{n}": n for n in features.other_attributes}
-    live = {field: by_row(hashed({name: request[name]})[name]) for field, name in sent.items()}
+    live = hashed({field: _filled(request[name], features.columns.get(name)) for field, name in sent.items()})
+    live = {field: by_row(values) for field, values in live.items()}
 
     facts, encoded, by_state = look_up_items(tables, to_keys(by_row(request["item_ids"])))
     now = by_row(request["timestamp"])
@@ -34,6 +36,14 @@ def rank(model: Ranker, tables: Tables, request: Tensors) -> Tensors:
         "scores": tf.reshape(model.probabilities(scores.logits), shape),
         "snapshot_time": tf.fill(shape[:1], tables["time"]),
     }
+
+
+def _filled(values: tf.Tensor, column: Column | None) -> tf.Tensor:
+    """A missing value gets the `fill` that reading gave it in the logs."""
+    if column is None or column.fill is None:
+        return values
+    missing = values == "" if values.dtype == tf.string else tf.math.is_nan(values)
+    return tf.where(missing, column.fill, values)
 
 
 def explain(model: Ranker, examples: tf.Tensor) -> Tensors:
