@@ -41,6 +41,7 @@ def item_contexts(index: Index, items: np.ndarray, boundaries: np.ndarray) -> Co
         **item_profiles(index, items, boundaries),
         "market": lists(index.market(items, boundaries), np.ones(len(items), int)),
         **_states(index, items, boundaries),
+        **(_visitors(index, items, boundaries) if index.features.item_users else {}),
     }
 
 
@@ -69,6 +70,18 @@ def _own_columns(index: Index, table: str, rows: np.ndarray) -> Columns:
     profiles = index.table(table)
     names = [name for name in profiles.column_names if name.startswith("column/")]
     return {name: profiles[name].take(rows).combine_chunks() for name in names}
+
+
+def _visitors(index: Index, items: np.ndarray, boundaries: np.ndarray) -> Columns:
+    features, users = index.features, index.timeline("item_users")
+    windows = index.calendar.days_before(boundaries, features.state_window // DAY)
+    stops = users.before(items, boundaries)
+    starts = np.maximum(users.before(items, windows), stops - features.item_users)
+    rows, _ = spans(starts, stops)
+    return {
+        "item_user_ids": lists(index.user_ids.take(users["user"][rows]), stops - starts),
+        "item_user_timestamps": lists(users.times(rows), stops - starts),
+    }
 
 
 def _states(index: Index, items: np.ndarray, boundaries: np.ndarray) -> Columns:

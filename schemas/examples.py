@@ -72,6 +72,10 @@ def user_fields(features: Features) -> dict[str, Field]:
 
 
 def item_fields(features: Features) -> dict[str, Field]:
+    visitors = {
+        "item_user_ids": Field("string", None),
+        "item_user_timestamps": Field("int64", None),
+    }
     return {
         "category": Field("string"),
         "available": Field("int64"),
@@ -87,6 +91,7 @@ def item_fields(features: Features) -> dict[str, Field]:
         "state_markets": Field("float32", None),
         "state_attributes": Field("float32", None),
         "state_user_ids": Field("string", None),
+        **(visitors if features.item_users else {}),
         **own_fields(features, "item"),
     }
 

@@ -40,6 +40,8 @@ class Features(Section):
     history: int = Field(200, ge=1, le=2000)
     states: int = Field(8, ge=1, le=32)
     state_users: int = Field(50, ge=1, le=500)
+    item_users: int = Field(0, ge=0, le=200)
+    """An item's last users, with their times. An item encoder that reads them turns 0 into 30."""
     state_window: Duration = 30 * DAY
     price_threshold: float = Field(0.01, ge=0, lt=1)
     core_attributes: tuple[str, ...] = ("price",)

@@ -8,8 +8,10 @@ import tf_keras as keras
 from clicktide.models.caen.layers import (
     AttributeAttention,
     FrequencyExtraction,
+    MeanAudience,
     PersonalizedAttention,
     StateEvolution,
+    StateProjection,
 )
 from clicktide.models.inputs.candidates import Candidates
 from clicktide.models.inputs.lists import spans
@@ -25,13 +27,19 @@ class Attention(NamedTuple):
 
 
 class ItemEncoder(keras.layers.Layer):
+    AUDIENCE: type[AttributeAttention | MeanAudience] = AttributeAttention
+    EVOLUTION: type[StateEvolution | StateProjection] = StateEvolution
+    HAS_FREQUENCY = True
+
     def __init__(self, width: int, heads: int, states: int) -> None:
         super().__init__()
         self.longest = states
-        self.width = 4 * width + width // 2
-        self.attribute_attention = AttributeAttention(width, heads)
-        self.evolution = StateEvolution(2 * width + 2, width)
-        self.frequency = FrequencyExtraction(len(STATE_TIMING) - 2, width // 2)
+        self.width = 4 * width
+        self.attribute_attention = self.AUDIENCE(width, heads)
+        self.evolution = self.EVOLUTION(2 * width + 2, width)
+        if self.HAS_FREQUENCY:
+            self.frequency = FrequencyExtraction(len(STATE_TIMING) - 2, width // 2)
+            self.width += width // 2
         self.personalized_attention = PersonalizedAttention(width, heads)
 
     def encode(
@@ -43,11 +51,12 @@ class ItemEncoder(keras.layers.Layer):
         times, activity = tf.split(items.states.timing * TIMING_SCALE, 2, axis=1)
         inputs = tf.concat([audience, attributes, activity], 1)
         hidden = self.evolution.over_lists(inputs, counts, self.longest)
-        rhythm = self.frequency.over_lists(times, counts, self.longest)
+        latest = {"audience": audience, "hidden": hidden}
+        if self.HAS_FREQUENCY:
+            latest["rhythm"] = self.frequency.over_lists(times, counts, self.longest)
         keys, values = self.personalized_attention.remember(hidden, attributes)
 
         last = items.facts.first_state + counts - 1
-        latest = {"audience": audience, "hidden": hidden, "rhythm": rhythm}
         by_item = {name: tf.gather(column, last) for name, column in latest.items()}
         return by_item, {"keys": keys, "values": values}
 
@@ -62,7 +71,7 @@ class ItemEncoder(keras.layers.Layer):
         """The encoder's inputs to the MLP, [rows, width] in all."""
         states, owners = spans(candidates.first_state, candidates.state_count)
         keys, values = tf.gather(by_state["keys"], states), tf.gather(by_state["values"], states)
-        audience, rhythm = by_row["audience"], by_row["rhythm"]
+        audience, rhythm = by_row["audience"], by_row.get("rhythm")
 
         if candidates.opens is not None:
             # A live state has no users yet. It is one more step of each GRU.
@@ -72,15 +81,34 @@ class ItemEncoder(keras.layers.Layer):
             times, activity = tf.split(timing, 2, axis=1)
             inputs = tf.concat([tf.zeros_like(live_attributes), live_attributes, activity], 1)
             hidden = self.evolution.step(inputs, tf.gather_nd(by_row["hidden"], opened))
-            live_rhythm = self.frequency.step(times, tf.gather_nd(rhythm, opened))
             live_keys, live_values = self.personalized_attention.remember(hidden, live_attributes)
 
             keys, values = tf.concat([keys, live_keys], 0), tf.concat([values, live_values], 0)
             owners = tf.concat([owners, tf.squeeze(opened, 1)], 0)
-            rhythm = tf.tensor_scatter_nd_update(rhythm, opened, live_rhythm)
+            if self.HAS_FREQUENCY:
+                live_rhythm = self.frequency.step(times, tf.gather_nd(rhythm, opened))
+                rhythm = tf.tensor_scatter_nd_update(rhythm, opened, live_rhythm)
             audience = tf.where(tf.expand_dims(candidates.opens, 1), 0.0, audience)
 
         attended, weights = self.personalized_attention(users, attributes, (keys, values), owners)
         # An MLP learns a product slowly, so the user's match with the states is handed to it.
         outputs = [attended, rhythm, users * attended, users * audience, audience]
-        return outputs, Attention(owners, weights)
+        return [output for output in outputs if output is not None], Attention(owners, weights)
+
+
+class CAENNS(ItemEncoder):
+    """CAEN-NS (section 4.3): a dense layer in place of SEL."""
+
+    EVOLUTION = StateProjection
+
+
+class CAENNH(ItemEncoder):
+    """CAEN-NH (section 4.3): a mean in place of AAL."""
+
+    AUDIENCE = MeanAudience
+
+
+class CAENNF(ItemEncoder):
+    """CAEN-NF (section 4.3): without FEL."""
+
+    HAS_FREQUENCY = False

@@ -7,6 +7,7 @@ The State Partition Layer has no weights: `features.states` cuts the stored stat
 import tensorflow as tf
 import tf_keras as keras
 
+from clicktide.models.inputs.lists import mean_by_owner
 from clicktide.models.inputs.states import STATE_TRAITS, squash
 from clicktide.models.layers.attention import attend_to_lists
 from clicktide.models.layers.dense import dense
@@ -39,6 +40,30 @@ class AttributeAttention(keras.layers.Layer):
         """[states, width], [users, width], [users] -> [states, width]; zeros without users."""
         queries, keys = self.query(attributes), self.key(users)
         return attend_to_lists(queries, keys, users, user_states, self.heads)[0]
+
+
+class MeanAudience(keras.layers.Layer):
+    """In place of AAL (section 4.3): the mean of a state's users."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+
+    def call(self, attributes: tf.Tensor, users: tf.Tensor, user_states: tf.Tensor) -> tf.Tensor:
+        return mean_by_owner(users, user_states, tf.shape(attributes)[0])
+
+
+class StateProjection(keras.layers.Layer):
+    """In place of SEL (section 4.3): a dense layer, which sees each state alone."""
+
+    def __init__(self, inputs: int, units: int) -> None:
+        super().__init__()
+        self.project = dense(inputs, units, "tanh")
+
+    def step(self, inputs: tf.Tensor, hidden: tf.Tensor) -> tf.Tensor:
+        return self.project(inputs)
+
+    def over_lists(self, inputs: tf.Tensor, lengths: tf.Tensor, longest: int) -> tf.Tensor:
+        return self.project(inputs)
 
 
 class StateEvolution(GRU):

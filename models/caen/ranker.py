@@ -13,7 +13,10 @@ import tf_keras as keras
 from clicktide.models.base import Model, Vocabulary
 from clicktide.models.caen.item_encoder import Attention, ItemEncoder
 from clicktide.models.caen.layers import AttributeEmbedding
-from clicktide.models.caen.user_encoder import UserEncoder
+from clicktide.models.encoders.base import History, HistoryEncoder, Sizes
+from clicktide.models.encoders.names import HISTORY_ENCODERS, STATE_ENCODERS, VISITOR_ENCODERS
+from clicktide.models.encoders.recurrent import GRUA
+from clicktide.models.encoders.visitors import VisitorEncoder
 from clicktide.models.inputs.candidates import (
     Candidates,
     RankerBatch,
@@ -22,12 +25,13 @@ from clicktide.models.inputs.candidates import (
     parse_rows,
 )
 from clicktide.models.inputs.history import Users
-from clicktide.models.inputs.lists import spans, take_or_zero
+from clicktide.models.inputs.lists import pad_last, spans, take_or_zero
 from clicktide.models.inputs.parsing import Tensors
 from clicktide.models.inputs.states import Items
 from clicktide.models.layers.dense import dense
 from clicktide.models.layers.embedding import IdEmbedding
 from clicktide.models.layers.standardize import Standardize
+from clicktide.schemas.errors import InputError
 from clicktide.schemas.examples import label_fields
 from clicktide.schemas.stored import Blueprint
 
@@ -40,6 +44,25 @@ SAMPLE_BATCHES = 30
 class Scores(NamedTuple):
     logits: tf.Tensor
     attention: Attention | None
+
+
+def _user_encoder(blueprint: Blueprint) -> GRUA | HistoryEncoder | None:
+    settings = blueprint.caen
+    name, width, heads = settings.user_encoder, settings.width, settings.heads
+    event = width + settings.profile_width
+    if name == "ub_grua":
+        return GRUA(event + 1, event, width, heads)
+    sizes = Sizes(event, width, heads, settings.history, settings.short_history)
+    return None if name == "none" else HISTORY_ENCODERS[name](sizes)
+
+
+def _item_encoder(blueprint: Blueprint) -> ItemEncoder | VisitorEncoder | None:
+    name, width, heads = blueprint.caen.item_encoder, blueprint.caen.width, blueprint.caen.heads
+    if name in VISITOR_ENCODERS:
+        if not blueprint.features.item_users:
+            raise InputError(f"caen.item_encoder: {name} needs features.item_users above 0")
+        return VISITOR_ENCODERS[name](width, heads)
+    return None if name == "none" else STATE_ENCODERS[name](width, heads, blueprint.features.states)
 
 
 class Ranker(Model):
@@ -58,12 +81,9 @@ class Ranker(Model):
         numbers = len(number_names(blueprint))
         self.standardize = Standardize(numbers)
         self.attribute = AttributeEmbedding(len(features.other_attributes), width)
-        self.user_encoder = UserEncoder(width + profile + 1, width + profile, width, settings.heads)
-        self.item_encoder = None
-        inputs = 4 * width + profile * (1 + len(self.columns)) + numbers + self.user_encoder.width
-        if settings.item_encoder == "caen":
-            self.item_encoder = ItemEncoder(width, settings.heads, features.states)
-            inputs += self.item_encoder.width
+        self.user_encoder, self.item_encoder = _user_encoder(blueprint), _item_encoder(blueprint)
+        inputs = 4 * width + profile * (1 + len(self.columns)) + numbers
+        inputs += sum(part.width for part in (self.user_encoder, self.item_encoder) if part)
         sizes = [inputs, *settings.mlp]
         self.mlp = [dense(*shape, "relu") for shape in itertools.pairwise(sizes)]
         self.head = dense(sizes[-1], 1)
@@ -72,27 +92,42 @@ class Ranker(Model):
         self.offset = self.add_weight("offset", [], initializer="zeros", trainable=False)
         self._task = tfrs.tasks.Ranking(keras.losses.BinaryCrossentropy(from_logits=True))
 
-    def encode_users(self, users: Users) -> Tensors:
+    def encode_users(self, users: Users, training: bool = False) -> Tensors:
         """What does not depend on the candidate."""
-        steps = tf.range(self.blueprint.caen.history)[:, None]
+        encoder = self.user_encoder
+        if encoder is None:
+            return {}
         lengths = tf.minimum(users.lengths, self.blueprint.caen.history)
-        rows, _ = spans(tf.cumsum(users.lengths) - lengths, lengths)
+        rows, owners = spans(tf.cumsum(users.lengths) - lengths, lengths)
         events = [
             self.item(tf.gather(users.items, rows)),
             self.category(tf.gather(users.categories, rows)),
-            tf.math.log1p(tf.gather(users.ages, rows))[:, None] * 0.1,
         ]
+        ages = tf.gather(users.ages, rows)
+        if not isinstance(encoder, GRUA):
+            own = self.user(users.keys, FORGET if training else 0.0) if encoder.reads_user else None
+            places = tf.range(tf.size(rows))
+            return encoder.encode(History(tf.concat(events, 1), places, ages, owners, lengths, own))
+
+        events.append(tf.math.log1p(ages)[:, None] * 0.1)
         # [steps, users, event width]
+        steps = tf.range(self.blueprint.caen.history)[:, None]
         mask = steps < lengths
         padded = take_or_zero(
             tf.concat(events, 1), tf.cumsum(lengths, exclusive=True) + steps, mask
         )
-        return self.user_encoder.encode(padded, mask)
+        return encoder.encode(padded, mask)
 
     def encode_items(self, items: Items) -> tuple[Tensors, Tensors]:
         """What does not depend on the user: some tensors by item, and some by state."""
         if self.item_encoder is None:
             return {}, {}
+        if isinstance(self.item_encoder, VisitorEncoder):
+            rows, mask = pad_last(items.visitors["lengths"], self.blueprint.features.item_users)
+            vectors, places = self.user.distinct(items.visitors["keys"])
+            visitors = take_or_zero(vectors, take_or_zero(places, rows, mask), mask)
+            ages = take_or_zero(items.visitors["ages"], rows, mask)
+            return self.item_encoder.encode(visitors, ages, mask), {}
         users = tf.gather(*self.user.distinct(items.users))
         return self.item_encoder.encode(items, self.attribute(items.states.traits), users)
 
@@ -117,9 +152,12 @@ class Ranker(Model):
         inputs += [
             self.columns[name](candidates.columns[name], forget) for name in sorted(self.columns)
         ]
-        inputs += self.user_encoder(target, by_group, shape)
+        if self.user_encoder is not None:
+            inputs += self.user_encoder(target, by_group, shape)
         attention = None
-        if self.item_encoder is not None:
+        if isinstance(self.item_encoder, VisitorEncoder):
+            inputs += self.item_encoder(user, by_row)
+        elif self.item_encoder is not None:
             evolved, attention = self.item_encoder(user, attribute, candidates, by_row, by_state)
             inputs += evolved
         hidden = tf.concat(inputs, 1)
@@ -128,7 +166,7 @@ class Ranker(Model):
         return Scores(tf.squeeze(self.head(hidden), 1), attention)
 
     def call(self, batch: RankerBatch, training: bool = False) -> Scores:
-        by_user = self.encode_users(batch.users)
+        by_user = self.encode_users(batch.users, training)
         by_item, by_state = self.encode_items(batch.items)
         return self.score(
             batch.users.keys,

@@ -8,25 +8,18 @@ import tensorflow_recommenders as tfrs
 import tf_keras as keras
 
 from clicktide.models.base import Model, Vocabulary
-from clicktide.models.dmfp.layers import (
-    FeatureSelfAttention,
-    FusionGate,
-    MultiHopAttention,
-    ShortTermMixing,
-    TimeDecay,
-    VerticalConvolution,
-    redundancy_penalty,
-)
+from clicktide.models.dmfp.layers import redundancy_penalty
+from clicktide.models.encoders.base import History, LearnedQuery, Sizes, Summary
+from clicktide.models.encoders.names import HISTORY_ENCODERS
 from clicktide.models.inputs.history import Users, parse_users
 from clicktide.models.inputs.keys import pair
-from clicktide.models.inputs.lists import take_or_zero
 from clicktide.models.inputs.parsing import hashed, parse
 from clicktide.models.layers.embedding import IdEmbedding
 from clicktide.schemas.examples import event_fields
 from clicktide.schemas.stored import Blueprint
 
 FORGET = 0.01
-"""The share of past items hidden in training, so that the unknown row is learned."""
+"""The share of ids hidden in training, so that the unknown row is learned."""
 
 
 class RetrieverBatch(NamedTuple):
@@ -41,14 +34,14 @@ class Retriever(Model):
         settings, items = blueprint.dmfp, vocabularies["item"]
         self.item = IdEmbedding(items.keys, settings.width)
         self.item_ids = tf.Variable(items.ids, dtype=tf.string, trainable=False)
-        self.long_decay, self.short_decay = TimeDecay(), TimeDecay()
-        self.multi_hop = MultiHopAttention(settings.width, settings.hops)
-        self.self_attention = FeatureSelfAttention(settings.width)
-        self.convolution = VerticalConvolution(
-            settings.short_history, settings.width, settings.filters
-        )
-        self.mixing = ShortTermMixing(settings.width)
-        self.fusion = FusionGate(settings.width)
+        sizes = Sizes(
+            settings.width, settings.width, settings.heads, settings.history,
+            settings.short_history, settings.hops, settings.filters,
+        )  # fmt: skip
+        encoder = HISTORY_ENCODERS[settings.encoder](sizes)
+        self.encoder = encoder if isinstance(encoder, Summary) else LearnedQuery(sizes, encoder)
+        if encoder.reads_user:
+            self.user = IdEmbedding(vocabularies["user"].keys, settings.width)
         self._shares = tf.constant(items.counts / max(items.counts.sum(), 1), tf.float32)
         loss = {
             "softmax": keras.losses.SparseCategoricalCrossentropy,
@@ -56,25 +49,20 @@ class Retriever(Model):
         }[settings.training.loss]
         self._task = tfrs.tasks.Ranking(loss(from_logits=True))
 
-    def call(self, users: Users, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
-        """The preferences, [users, width], and the hops' attention, [events, hops]."""
-        settings = self.blueprint.dmfp
+    def named_variables(self) -> dict[str, tf.Variable]:
+        """The encoder's weights are stored as the retriever's own."""
+        return {n.removeprefix("encoder-"): v for n, v in super().named_variables().items()}
+
+    def call(self, users: Users, training: bool = False) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """The preferences, [users, width], and the hops' attention, [events, hops], if any."""
+        settings, forget = self.blueprint.dmfp, FORGET if training else 0.0
         keys, places = tf.unique(users.items)
-        items = self.item(keys, FORGET if training else 0.0)
+        items = self.item(keys, forget)
         if training and settings.training.dropout:
             items = tf.nn.dropout(items, settings.training.dropout)
-        decay = self.long_decay(users.ages)
-        long_term, attention = self.multi_hop(
-            items, places, decay, users.owners, tf.size(users.keys)
-        )
-
-        # [users, length]; the newest event is always last.
-        back = tf.range(-settings.short_history, 0)
-        rows, present = tf.cumsum(users.lengths)[:, None] + back, users.lengths[:, None] >= -back
-        events = take_or_zero(items, take_or_zero(places, rows, present), present)
-        events *= self.short_decay(take_or_zero(users.ages, rows, present))[:, :, None]
-        short_term = self.mixing(self.self_attention(events, present), self.convolution(events))
-        return self.fusion(long_term, short_term), attention
+        own = self.user(users.keys, forget) if self.encoder.reads_user else None
+        history = History(items, places, users.ages, users.owners, users.lengths, own)
+        return self.encoder.preference(history)
 
     def parse(self, examples: tf.Tensor, shared: bool) -> RetrieverBatch:
         rows = hashed(parse(examples, event_fields()))
@@ -99,15 +87,12 @@ class Retriever(Model):
         loss = self._task(labels, logits, known, compute_metrics=False)
         if not training:
             return loss
-        if settings.attention_penalty:
+        if settings.attention_penalty and attention is not None:
             penalty = redundancy_penalty(attention, batch.users.owners, tf.size(batch.users.keys))
             loss += settings.attention_penalty * tf.reduce_mean(tf.gather(penalty, batch.row_users))
         if settings.l2:
             # Of the item table, only the rows that this batch scored: the update stays sparse.
-            weights = [
-                items,
-                *(w for w in self.trainable_weights if w.shape.rank and w is not self.item.table),
-            ]
+            weights = [items, *(w for w in self.encoder.trainable_weights if w.shape.rank)]
             loss += settings.l2 * tf.add_n([tf.reduce_sum(tf.square(w)) for w in weights])
         return loss
 

@@ -29,3 +29,15 @@ def softmax_by_owner(logits: tf.Tensor, owners: tf.Tensor, count: tf.Tensor) -> 
     highest = tf.math.unsorted_segment_max(tf.stop_gradient(logits), owners, count)
     powers = tf.exp(logits - tf.gather(highest, owners))
     return powers / tf.gather(tf.math.unsorted_segment_sum(powers, owners, count), owners)
+
+
+def mean_by_owner(values: tf.Tensor, owners: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """[elements, width] -> [lists, width]; zeros for an empty list."""
+    sizes = tf.math.unsorted_segment_sum(tf.ones_like(values[:, :1]), owners, count)
+    return tf.math.unsorted_segment_sum(values, owners, count) / tf.maximum(sizes, 1.0)
+
+
+def pad_last(lengths: tf.Tensor, steps: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The rows of each list's last elements, and a mask, as [steps, lists]. Padding comes last."""
+    kept, places = tf.minimum(lengths, steps), tf.range(steps)[:, None]
+    return tf.cumsum(lengths) - kept + places, places < kept

@@ -46,6 +46,7 @@ class Items(NamedTuple):
     states: State  # flat, each item's oldest first
     users: tf.Tensor  # flat, by state
     user_states: tf.Tensor
+    visitors: Tensors  # `features.item_users`, if kept: flat `keys` and `ages`, and `lengths`
 
 
 def squash(values: tf.Tensor) -> tf.Tensor:
@@ -117,7 +118,12 @@ def items_from(features: Features, keys: tf.Tensor, boundary: tf.Tensor, parsed:
         last=State(*(tf.gather(column, last) for column in states)),
     )
     user_states = owners_of(tf.cast(parsed["state_user_counts"], tf.int32))
-    return Items(facts, states, parsed["state_user_ids"], user_states)
+    visitors = {}
+    if features.item_users:
+        lengths = parsed["item_user_ids/lengths"]
+        ages = days_between(parsed["item_user_timestamps"], tf.gather(boundary, owners_of(lengths)))
+        visitors = {"keys": parsed["item_user_ids"], "ages": ages, "lengths": lengths}
+    return Items(facts, states, parsed["state_user_ids"], user_states, visitors)
 
 
 def current_state(features: Features, facts: ItemFacts, live: Tensors) -> tuple[State, tf.Tensor]:

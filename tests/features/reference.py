@@ -174,6 +174,12 @@ class Reference:
         }
         if model == "caen":
             context |= {"market": self.market(item, boundary)} | self.states(item, boundary)
+            if self.features.item_users:
+                window = self.back(boundary, self.features.state_window // DAY)
+                rows = between(self.interactions, window, boundary, item_id=item)
+                rows = [row for row in rows if row["user_id"]][-self.features.item_users :]
+                context["item_user_ids"] = [row["user_id"] for row in rows]
+                context["item_user_timestamps"] = [row["timestamp"] for row in rows]
         return context
 
     def example(self, row, model):

@@ -10,7 +10,7 @@ from tests.features.reference import Reference
 from tests.features.shop import OWN_COLUMNS, TODAY, Shop, in_order, random_logs
 
 SPRING, AUTUMN = 19813, 20023  # The days of 2024 that last 23 and 25 hours in Paris.
-SMALL_CAPS = {"history": 6, "states": 3, "state_users": 2}
+SMALL_CAPS = {"history": 6, "states": 3, "state_users": 2, "item_users": 4}
 RICH = SMALL_CAPS | {"columns": OWN_COLUMNS, "core_attributes": ["promotion", "price", "shipping"]}
 
 CASES = {

@@ -111,6 +111,9 @@ def example(user="ann", item="a", history=(), recent=(), states=None, **others):
         "column/age": 30.0 if user == "ann" else math.nan,
         **{name: [value for s in states for value in s[name]] for name in states[0]},
     }
+    visits = [(user, s["state_starts"][0] + 60) for s in states for user in s["state_user_ids"]]
+    values["item_user_ids"] = [user for user, _ in visits]
+    values["item_user_timestamps"] = [time for _, time in visits]
     for prefix, events in (("history", history), ("recent", recent)):
         values[f"{prefix}_item_ids"] = [item for item, _ in events]
         values[f"{prefix}_timestamps"] = [time for _, time in events]

@@ -7,11 +7,12 @@ from scipy.special import expit
 
 from clicktide.models.caen import layers
 from clicktide.models.caen.item_encoder import TIMING_SCALE
-from clicktide.models.caen.user_encoder import UserEncoder
+from clicktide.models.encoders.recurrent import GRUA
 from clicktide.models.inputs.candidates import parse_ranker_batch
 from clicktide.models.layers.gru import GRU
 from clicktide.models.layers.standardize import LIMIT, Standardize
 from tests.models import equations
+from tests.models.encoder_equations import mean
 from tests.models.equations import assert_close, linear
 from tests.models.synthetic import mixed_batch, normal, random_model, randomized, serialized
 
@@ -82,7 +83,7 @@ def test_personalized_attention():
 
 @pytest.mark.parametrize(("steps", "padding"), [(4, 0.0), (5, 1e30), (50, np.nan)])
 def test_user_encoder_whatever_the_padding(steps, padding):
-    layer, events, targets = randomized(UserEncoder(3, 5, 6, 2)), normal(8, 3), normal(4, 2, 5)
+    layer, events, targets = randomized(GRUA(3, 5, 6, 2)), normal(8, 3), normal(4, 2, 5)
     mask = np.arange(steps) < np.array(LENGTHS)[:, None]
     padded = np.full((4, steps, 3), padding, np.float32)
     padded[mask] = events
@@ -118,20 +119,30 @@ def item_encoding(model, example):
     user, users = model.user(batch.users.keys).numpy()[0], model.user(batch.items.users).numpy()
     owners = np.repeat(range(len(example["state_prices"])), example["state_user_counts"])
 
+    variant = model.blueprint.caen.item_encoder
     audience = [
-        equations.attribute_attention(encoder.attribute_attention, attribute, users[owners == n])
+        mean(users[owners == n])
+        if variant == "caen_nh"
+        else equations.attribute_attention(
+            encoder.attribute_attention, attribute, users[owners == n]
+        )
         for n, attribute in enumerate(attributes)
     ]
-    hidden = equations.gru(encoder.evolution, np.hstack([audience, attributes, timing[:, 2:]]))
-    rhythm = equations.gru(encoder.frequency, timing[:, :2])[-1]
+    inputs = np.hstack([audience, attributes, timing[:, 2:]])
+    if variant == "caen_ns":
+        hidden = np.tanh(linear(encoder.evolution.project, inputs))
+    else:
+        hidden = equations.gru(encoder.evolution, inputs)
+    rhythm = [] if variant == "caen_nf" else equations.gru(encoder.frequency, timing[:, :2])[-1]
     attended = equations.personalized_attention(
         encoder.personalized_attention, user, attributes[-1], hidden, attributes
     )
     return np.concatenate([attended, rhythm, user * attended, user * audience[-1], audience[-1]])
 
 
-def test_item_encoder_as_a_whole():
-    model, examples = random_model("caen"), mixed_batch()
+@pytest.mark.parametrize("variant", ["caen", "caen_ns", "caen_nh", "caen_nf"])
+def test_item_encoder_as_a_whole(variant):
+    model, examples = random_model("caen", item_encoder=variant), mixed_batch()
     batch, _ = model.prepare(serialized(examples))
     assert batch.candidates.opens.numpy().sum() == 3
     by_item, by_state = model.encode_items(batch.items)

@@ -73,18 +73,19 @@ def preference(model, example):
     times = np.array(example["history_timestamps"] + example["recent_timestamps"])
     ages = (example["timestamp"] - times) / DAY
     items = np.float64(model.item.table)[[row_of(model.item, name) for name in ids]]
+    encoder = model.encoder
     long_term, _, penalty = equations.multi_hop(
-        model.multi_hop, items * equations.time_decay(model.long_decay, ages)[:, None]
+        encoder.multi_hop, items * equations.time_decay(encoder.long_decay, ages)[:, None]
     )
-    last = (items * equations.time_decay(model.short_decay, ages)[:, None])[-3:]
+    last = (items * equations.time_decay(encoder.short_decay, ages)[:, None])[-3:]
     short_term = equations.mixing(
-        model.mixing,
-        equations.feature_self_attention(model.self_attention, last),
+        encoder.mixing,
+        equations.feature_self_attention(encoder.self_attention, last),
         equations.vertical_convolution(
-            model.convolution, np.pad(last, [(3 - len(last), 0), (0, 0)])
+            encoder.convolution, np.pad(last, [(3 - len(last), 0), (0, 0)])
         ),
     )
-    return equations.fusion(model.fusion, long_term, short_term), penalty
+    return equations.fusion(encoder.fusion, long_term, short_term), penalty
 
 
 def scores_and_targets(model, examples):
