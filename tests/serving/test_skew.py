@@ -75,7 +75,6 @@ def test_rank_live_matches_the_examples_of_the_next_day(
     )
     trained_on = caen.predict("serving_default", {"examples": text(rows.example)})["scores"]
     np.testing.assert_allclose(served[:, 0], trained_on, atol=1e-4)
-    print("largest difference", np.abs(served[:, 0] - trained_on).max(), "in", len(rows))
 
     stored = prices[prices.timestamp < BOUNDARY].groupby("item_id").last()
     before = impressions[impressions.timestamp < BOUNDARY]
@@ -121,7 +120,5 @@ def test_a_cut_raises_scores_and_more_for_sensitive_users(caen, trained, clicks)
     after = rank_live(caen, users.user_id, items.index, prices=cut)
     gain = np.log(after / (1 - after)) - np.log(before / (1 - before))
     sensitive = (users.price_sensitivity == SHOP.sensitive_price_effect).to_numpy()
-    figures = (gain > 0).mean(), gain[sensitive].mean(), gain[~sensitive].mean()
-    print("share raised, and log-odds gained by sensitive and other users", figures)
     assert (gain > 0).mean() > 0.9
     assert gain[sensitive].mean() > 1.15 * gain[~sensitive].mean() > 0
