@@ -63,7 +63,7 @@ def _impression(
     own = features.own("request", "candidate")
     selected = ", ".join(["price", *(f't."{name}" AS "column/{name}"' for name in own)])
     with events.views(features) as database:
-        found = database.execute(
+        found: pa.Table = database.execute(
             f"""SELECT {selected} FROM impressions t
                 WHERE coalesce(user_id, '') = ? AND item_id = ? AND timestamp = ?
                 ORDER BY ALL LIMIT 1""",
