@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-import tf_keras as keras
 
 from clicktide.models.base import Arrays, Model
 from clicktide.models.feeding import Period, shuffled_batches
+from clicktide.models.optimizers import Optimizer
 from clicktide.models.weights import carry_over
 from clicktide.schemas.errors import ClicktideError
 from clicktide.schemas.results import CurvePoint
@@ -27,8 +27,6 @@ WARM_RATE = 0.5
 
 
 class Trainer:
-    """Adam for the dense weights. Adagrad for embeddings, which updates only the rows read."""
-
     def __init__(self, model: Model, rows: int, seed: int) -> None:
         self.model, self.seed = model, seed
         self.settings = model.blueprint.settings.training
@@ -36,29 +34,9 @@ class Trainer:
         self.curve: list[CurvePoint] = []
         self.examples, self.seconds = 0, 0.0
 
-        tables = {f"{name}-table": layer.table for name, layer in model.embeddings().items()}
-        weights = {n: w for n, w in model.named_variables().items() if w.trainable}
-        self._dense = {name: weight for name, weight in weights.items() if name not in tables}
-        self._tables = tables
-        self._rate = tf.Variable(1.0)
-        self._adam = keras.optimizers.legacy.Adam(lambda: self._rate * self.settings.learning_rate)
-        self._adagrad = keras.optimizers.legacy.Adagrad(
-            lambda: self._rate * self.settings.embedding_learning_rate,
-            initial_accumulator_value=self.settings.embedding_damping,
-        )
-        self.state: dict[str, tf.Variable] = {"steps": self._adam.iterations}
-        for optimizer, variables, slots in (
-            (self._adam, self._dense, {"m": "zeros", "v": "zeros"}),
-            (
-                self._adagrad,
-                tables,
-                {"accumulator": keras.initializers.Constant(self.settings.embedding_damping)},
-            ),
-        ):
-            for (name, variable), (slot, start) in itertools.product(
-                variables.items(), slots.items()
-            ):
-                self.state[f"{name}:{slot}"] = optimizer.add_slot(variable, slot, start)
+        self._last_rate = (self.settings.final_learning_rate or 0) / self.settings.learning_rate
+        self._optimizer = Optimizer(model, self.batch_size)
+        self.state = self._optimizer.state
 
         examples = [tf.TensorSpec([None], tf.string)]
         self._prepare = tf.function(model.prepare, input_signature=examples, autograph=False)
@@ -71,13 +49,21 @@ class Trainer:
         )
 
     def resume(self, weights: Arrays, optimizer: Arrays | None) -> None:
-        """Start from an earlier model's weights and, if it was kept, its optimizer state."""
+        """Start from an earlier model's weights and, if it was kept, its optimizer state.
+
+        That state may hold the ids' keys too, where the weights have lost rows since.
+        """
         carry_over(self.model, self.model.named_variables(), weights, weights)
         if optimizer is not None:
-            carry_over(self.model, self.state, optimizer, weights)
+            # Under another optimizer, only the state that both have.
+            shared = {name: slot for name, slot in self.state.items() if name in optimizer}
+            carry_over(self.model, shared, optimizer, weights | optimizer)
 
-    def fit_cold(self, earlier: Period, latest: Period | None) -> None:
-        """Train on `earlier` until the loss on `latest` stops falling, then learn `latest` too."""
+    def fit_cold(self, earlier: Period, latest: Period | None, learn_latest: bool = True) -> None:
+        """Train on `earlier` until the loss on `latest` stops falling, then learn `latest` too.
+
+        Without `learn_latest`, the last pass is over `earlier` once more.
+        """
         self.model.before_training(self._batches(earlier))
         count = math.ceil(VALIDATION_ROWS / self.batch_size)
         if latest is None or not (validation := list(self._batches(latest).take(count))):
@@ -86,9 +72,11 @@ class Trainer:
         steps = math.ceil(earlier.rows / self.batch_size)
         interval = math.ceil(steps / min(CHECKS_PER_EPOCH, max(1, steps // 250)))
         variables = [*self.model.weights, *self.state.values()]
-        best, best_loss, misses = [], math.inf, 0
+        end = 1.0 if self.settings.final_learning_rate is None else self._last_rate
+        best, best_loss, best_rate, misses = [], math.inf, 1.0, 0
         for epoch, part, is_last in self._parts(earlier, interval):
-            self._train(part, lambda step: 1.0)
+            taken = self.examples // self.batch_size
+            self._train(part, _cosine(1.0, end, steps * self.settings.max_epochs, taken))
             loss = float(np.mean([self._loss(batch) for batch in validation]))
             self.curve[-1].validation_loss = loss
             # Every row is learned at least once, so nothing before that can be the best.
@@ -97,11 +85,12 @@ class Trainer:
             misses = 0 if loss < best_loss * (1 - 1e-4) else misses + 1
             if misses == 0:
                 best, best_loss = [variable.numpy() for variable in variables], loss
+                best_rate = float(self._optimizer.rate.numpy())
             elif misses == PATIENCE:
                 break
         for variable, value in zip(variables, best, strict=True):
             variable.assign(value)
-        self._anneal(latest, 1, 1.0)
+        self._anneal(latest if learn_latest else earlier, 1, best_rate)
 
     def fit_warm(self, new: Period) -> None:
         self._anneal(new, self.settings.warm_passes, WARM_RATE)
@@ -120,13 +109,10 @@ class Trainer:
                 yield epoch, itertools.islice(stream, None if is_last else steps), is_last
 
     def _anneal(self, period: Period, passes: int, rate: float) -> None:
-        """Some passes, with the learning rates falling to nothing along a cosine."""
+        """Some passes, with the learning rates falling along a cosine."""
         steps = passes * math.ceil(period.rows / self.batch_size)
         batches = self._batches(period)
-        self._train(
-            batches.repeat(passes),
-            lambda step: rate * (1 + math.cos(math.pi * min(step / steps, 1))) / 2,
-        )
+        self._train(batches.repeat(passes), _cosine(rate, min(rate, self._last_rate), steps))
         self.model.after_training(batches)
 
     def _train(self, batches: Iterable[Any], rate: Callable[[int], float]) -> None:
@@ -135,7 +121,7 @@ class Trainer:
             self._step.get_concrete_function()
         start, losses = time.perf_counter(), []
         for step, batch in enumerate(batches):
-            self._rate.assign(rate(step))
+            self._optimizer.rate.assign(rate(step))
             losses.append(float(self._step(batch)))
         self.seconds += time.perf_counter() - start
         if not np.isfinite(losses).all():
@@ -148,15 +134,13 @@ class Trainer:
             self.curve.append(CurvePoint(examples=self.examples, loss=chunk.mean()))
 
     def _train_step(self, batch: Any) -> tf.Tensor:
-        dense, tables = list(self._dense.values()), list(self._tables.values())
         with tf.GradientTape() as tape:
             loss = self.model.batch_loss(batch, True)
-        dense_gradients, table_gradients = tape.gradient(loss, [dense, tables])
-        self._adam.apply_gradients(zip(dense_gradients, dense, strict=True))
-        # As a sum over the batch, an id's gradient does not depend on the batch size.
-        summed = [
-            tf.IndexedSlices(g.values * self.batch_size, g.indices, g.dense_shape)
-            for g in table_gradients
-        ]
-        self._adagrad.apply_gradients(zip(summed, tables, strict=True))
+        self._optimizer.minimize(tape, loss)
         return loss
+
+
+def _cosine(start: float, end: float, steps: int, taken: int = 0) -> Callable[[int], float]:
+    return lambda step: (
+        end + (start - end) * (1 + math.cos(math.pi * min((taken + step) / steps, 1))) / 2
+    )

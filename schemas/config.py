@@ -3,7 +3,7 @@
 import datetime
 import zoneinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 from pydantic import Field, PositiveInt, ValidationError, field_validator
@@ -13,11 +13,12 @@ from clicktide.schemas.data_gate import DataGate
 from clicktide.schemas.errors import InputError
 from clicktide.schemas.features import Features
 from clicktide.schemas.model_gate import ModelGate
-from clicktide.schemas.models import ModelName, Ranker, Retriever
+from clicktide.schemas.models import ModelName, Ranker, Retriever, VisitorEncoder
 from clicktide.schemas.sources import Data
 from clicktide.schemas.tables import RESERVED_COLUMNS
 
 MAX_CONFIG_BYTES = 256 * 1024
+ITEM_USERS = 30
 
 
 class Split(Section):
@@ -66,9 +67,9 @@ class Config(Section):
     models: tuple[ModelName, ...] = Field(("caen", "dmfp"), min_length=1)
     timezone: str = "UTC"
     split: Split = Split()
-    features: Features = Features()
     caen: Ranker = Ranker()
     dmfp: Retriever = Retriever()
+    features: Features = Field(Features(), validate_default=True)
     evaluation: Evaluation = Evaluation()
     data_gate: DataGate = DataGate()
     model_gate: ModelGate = ModelGate()
@@ -85,6 +86,14 @@ class Config(Section):
             zoneinfo.ZoneInfo(value)
         except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
             raise ValueError(f"expected a zone such as Europe/Paris, got {value!r}") from None
+        return value
+
+    @field_validator("features")
+    @classmethod
+    def _feed_the_item_encoder(cls, value: Features, info: Any) -> Features:
+        reads_them = info.data.get("caen", Ranker()).item_encoder in get_args(VisitorEncoder)
+        if reads_them and not value.item_users:
+            return value.model_copy(update={"item_users": ITEM_USERS})
         return value
 
     @field_validator("models")
@@ -140,14 +149,19 @@ def load_config(source: ConfigLike) -> Config:
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise InputError(f"{path}: a config may hold {MAX_CONFIG_BYTES // 1024} KiB at most")
-        config = Config.model_validate(yaml.load(path.read_bytes(), _Loader))
+        content = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {error}") from None
+    return validate_config(content, str(path)).relative_to(path.resolve().parent)
+
+
+def validate_config(content: object, origin: str) -> Config:
+    try:
+        return Config.model_validate(content)
     except ValidationError as error:
-        raise InputError("\n".join(f"{path}: {_explain(e)}" for e in error.errors())) from None
-    return config.relative_to(path.resolve().parent)
+        raise InputError("\n".join(f"{origin}: {_explain(e)}" for e in error.errors())) from None
 
 
 def _explain(error: Any) -> str:

@@ -47,17 +47,16 @@ def users_at(
     recent: Events | None,
 ) -> Users:
     """Keep each user's last events strictly before `now`. One that both lists hold counts once."""
-    events, order = stored, None
+    events = stored
     if recent is not None:
         recent = recent.take(_new_events(stored, recent, tf.size(keys)))
-        if not blueprint.ordered_ties:
-            # Nothing in the logs orders the events of one second, so the caller's order must not.
-            recent = recent.take(_ascending(pair(recent.items, recent.times) // 2))
         events = Events(*(tf.concat(both, 0) for both in zip(stored, recent, strict=True)))
+    if not blueprint.ordered_ties:
+        # Nothing in the logs orders the events of one second, so the caller's order must not.
+        events = events.take(_ascending(pair(events.items, events.times) // 2))
     positions = _position(events.owners, events.times)
-    if recent is not None:
-        order = _ascending(positions)
-        positions = tf.gather(positions, order)
+    order = _ascending(positions)
+    positions = tf.gather(positions, order)
 
     everyone = tf.range(tf.size(keys))
     edges = tf.stack([_position(everyone, tf.zeros_like(now)), _position(everyone, now)])
@@ -65,7 +64,7 @@ def users_at(
     firsts, stops = tf.unstack(edges)
     lengths = tf.minimum(stops - firsts, blueprint.features.history)
     rows, owners = spans(stops - lengths, lengths)
-    events = events.take(rows if order is None else tf.gather(order, rows))
+    events = events.take(tf.gather(order, rows))
     ages = days_between(events.times, tf.gather(now, owners))
     return Users(keys, columns, lengths, owners, events.items, events.categories, ages)
 
@@ -90,6 +89,7 @@ def parse_users(
 
 def days_between(earlier: tf.Tensor, later: tf.Tensor) -> tf.Tensor:
     """Never negative. Subtracts in int64, since float32 Unix times are two minutes apart."""
+    earlier = tf.maximum(earlier, 0)
     return tf.cast(tf.maximum(later, earlier) - earlier, tf.float32) / DAY
 
 

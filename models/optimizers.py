@@ -1,0 +1,82 @@
+"""Updates a model's weights. Of an embedding table, only the rows that a batch read."""
+
+from typing import Any
+
+import tensorflow as tf
+import tf_keras as keras
+
+from clicktide.models.base import Model
+
+legacy = keras.optimizers.legacy
+SGD_NORM = 5.0
+
+
+class LazyAdam(legacy.Adam):
+    """Keras's Adam decays the moments of every row in every step. This leaves unread rows be."""
+
+    def _resource_apply_sparse(
+        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
+    ) -> tf.Variable:
+        at = apply_state[var.device, var.dtype.base_dtype]
+        moments = []
+        for name, keep, new in (("m", at["beta_1_t"], grad), ("v", at["beta_2_t"], grad * grad)):
+            slot = self.get_slot(var, name)
+            moments.append(keep * tf.gather(slot, indices) + (1 - keep) * new)
+            slot.scatter_update(tf.IndexedSlices(moments[-1], indices))
+        step = at["lr"] * moments[0] / (tf.sqrt(moments[1]) + at["epsilon"])
+        return var.scatter_sub(tf.IndexedSlices(step, indices))
+
+
+class Optimizer:
+    """`rate` scales the learning rates. `state` names all that a warm start carries over."""
+
+    def __init__(self, model: Model, batch_size: int) -> None:
+        settings = model.blueprint.settings.training
+        tables = {f"{name}-table": layer.table for name, layer in model.embeddings().items()}
+        weights = model.named_variables().items()
+        dense = {name: w for name, w in weights if w.trainable and name not in tables}
+        self.rate = tf.Variable(1.0)
+        self._groups = [list(dense.values()), list(tables.values())]
+        self._kind, self._batch_size = settings.optimizer, batch_size
+
+        def learning_rate() -> tf.Tensor:
+            return self.rate * settings.learning_rate
+
+        moments = {"m": "zeros", "v": "zeros"}
+        slots: list[dict[str, Any]]
+        if self._kind == "sgd":
+            self._optimizers, slots = [legacy.SGD(learning_rate) for _ in range(2)], [{}, {}]
+        elif self._kind == "adam":
+            self._optimizers = [legacy.Adam(learning_rate), LazyAdam(learning_rate)]
+            slots = [moments, moments]
+        else:
+            adagrad = legacy.Adagrad(lambda: self.rate * settings.embedding_learning_rate)
+            self._optimizers = [legacy.Adam(learning_rate), adagrad]
+            slots = [
+                moments,
+                {"accumulator": keras.initializers.Constant(settings.embedding_damping)},
+            ]
+
+        self.state: dict[str, tf.Variable] = {"steps": self._optimizers[0].iterations}
+        if self._kind == "adam":
+            self.state["table_steps"] = self._optimizers[1].iterations
+        for optimizer, group, starts in zip(self._optimizers, (dense, tables), slots, strict=True):
+            for name, variable in group.items():
+                for slot, start in starts.items():
+                    self.state[f"{name}:{slot}"] = optimizer.add_slot(variable, slot, start)
+
+    def minimize(self, tape: tf.GradientTape, loss: tf.Tensor) -> None:
+        dense, tables = tape.gradient(loss, self._groups)
+        if self._kind == "sgd":
+            clipped, _ = tf.clip_by_global_norm([*dense, *tables], SGD_NORM)
+            dense, tables = clipped[: len(dense)], clipped[len(dense) :]
+        elif self._kind == "adam_adagrad":
+            # As a sum over the batch, an id's gradient does not depend on the batch size.
+            tables = [
+                g and tf.IndexedSlices(g.values * self._batch_size, g.indices, g.dense_shape)
+                for g in tables
+            ]
+        for optimizer, gradients, group in zip(
+            self._optimizers, (dense, tables), self._groups, strict=True
+        ):
+            optimizer.apply_gradients(zip(gradients, group, strict=True))
