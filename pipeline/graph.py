@@ -1,10 +1,13 @@
 """The TFX graphs, and a local run of them that notices every failure."""
 
+from unittest import mock
+
 from ml_metadata.proto.metadata_store_pb2 import Execution
 from tfx.dsl.components.base.base_node import BaseNode
 from tfx.orchestration import metadata
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.pipeline import Pipeline
+from tfx.orchestration.portable import launcher
 
 from clicktide.pipeline import components as nodes
 from clicktide.pipeline.job import Job, save
@@ -51,13 +54,29 @@ def create_pipeline(job: Job, train: bool = True) -> Pipeline:
 
 
 def run_locally(pipeline: Pipeline) -> None:
-    """TFX's runner goes on past a node whose inputs do not resolve, so ask its store what ran."""
-    LocalDagRunner().run(pipeline)
+    # TFX finds a port for each node's loopback server by listening on every interface for a
+    # moment. Port 0 leaves the choice to the system, and our nodes never call that server.
+    with mock.patch.object(launcher.portpicker, "pick_unused_port", return_value=0):
+        LocalDagRunner().run(pipeline)
+    require_complete(pipeline)
+
+
+def require_complete(pipeline: Pipeline) -> None:
+    """TFX's runners go on past a node whose inputs do not resolve, so ask the store what ran."""
+    root = pipeline.pipeline_info.pipeline_root
     with metadata.Metadata(pipeline.metadata_connection_config) as connection:
         store = connection.store
-        run = max(store.get_contexts_by_type("pipeline_run"), key=lambda context: context.id)
+        # The run is known by its first artifact, since each runner names its runs in its own way.
+        logs = store.get_artifacts_by_type(nodes.Logs.TYPE_NAME)
+        ours = [artifact.id for artifact in logs if artifact.uri.startswith(root)]
+        contexts = [
+            context for number in ours for context in store.get_contexts_by_artifact(number)
+        ]
+        runs = {context.id for context in store.get_contexts_by_type("pipeline_run")}
         states = [
-            execution.last_known_state for execution in store.get_executions_by_context(run.id)
+            execution.last_known_state
+            for run in runs & {context.id for context in contexts}
+            for execution in store.get_executions_by_context(run)
         ]
     if (missing := len(pipeline.components) - states.count(Execution.COMPLETE)) > 0:
         raise ClicktideError(f"{missing} of the pipeline's nodes did not complete. See the log.")

@@ -13,6 +13,8 @@ from clicktide.pipeline.output_folder import write_atomically
 from clicktide.schemas.config import Config
 from clicktide.schemas.results import RunResult
 
+LOG = "run.log"
+
 progress = logging.getLogger("clicktide.progress")
 Stored = TypeVar("Stored", bound=BaseModel)
 
@@ -69,15 +71,20 @@ class Job(BaseModel):
     def stage(self, name: str) -> Iterator[RunResult]:
         """Time a stage, and keep what it writes into the result, even if it fails."""
         result, start = self.result(), time.perf_counter()
+
+        def keep() -> None:
+            kind, seconds = name.partition(" ")[0], time.perf_counter() - start
+            result.seconds[kind] = round(result.seconds.get(kind, 0) + seconds, 2)
+            save(result, self.work / "result.json")
+
         try:
             yield result
-        finally:
-            seconds = time.perf_counter() - start
-            kind = name.partition(" ")[0]
-            result.seconds[kind] = round(result.seconds.get(kind, 0) + seconds, 2)
+        except BaseException:
             with contextlib.suppress(OSError):  # a full disk must not hide the stage's own error
-                save(result, self.work / "result.json")
-        progress.info("%-16s %6.1f s", name, seconds)
+                keep()
+            raise
+        keep()
+        progress.info("%-16s %6.1f s", name, time.perf_counter() - start)
 
 
 def save(content: BaseModel, path: Path) -> None:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pydantic import ValidationError
+
 from clicktide.pipeline.versions import Versions
 from clicktide.schemas.config import Config
 from clicktide.schemas.errors import InputError
@@ -22,14 +24,22 @@ class Version:
 def versions(config: Config, model: str) -> list[Version]:
     """A model's versions, the live one first."""
     store = Versions(config.serving_path, model)
-    return [
-        Version(store, number, Card.model_validate_json(store.read(number, CARD_FILE)))
-        for number in reversed(store.numbers())
-    ]
+    return [_version(store, number) for number in reversed(store.numbers())]
 
 
 def live_version(config: Config, model: str) -> Version | None:
-    return next(iter(versions(config, model)), None)
+    store = Versions(config.serving_path, model)
+    return None if (number := store.live()) is None else _version(store, number)
+
+
+def _version(store: Versions, number: int) -> Version:
+    try:
+        return Version(store, number, Card.model_validate_json(store.read(number, CARD_FILE)))
+    except ValidationError:
+        raise InputError(
+            f"{store.path(number)}/{CARD_FILE} is damaged, or comes from a newer clicktide. "
+            "Upgrade clicktide, or move that version away."
+        ) from None
 
 
 def require_live(config: Config, model: str) -> Version:

@@ -2,40 +2,26 @@
 
 import contextlib
 import datetime
-import hashlib
-import importlib.metadata
 import shutil
-import traceback
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
-
-from clicktide.features.calendar import Calendar
-from clicktide.features.reading import input_fingerprint
-from clicktide.pipeline.job import Job, load, save
-from clicktide.pipeline.live import earlier_weights, live_version, require_live, versions
+from clicktide.pipeline.job import LOG, Job
+from clicktide.pipeline.live import Version, earlier_weights, live_version, require_live, versions
 from clicktide.pipeline.noise import diverted_to
+from clicktide.pipeline.outcome import conclude, conclude_repeat
 from clicktide.pipeline.output_folder import lock
-from clicktide.pipeline.prometheus import write_metrics
-from clicktide.pipeline.retention import apply_retention, forget_deleted_users
+from clicktide.pipeline.retention import forget_deleted_users, trim_runs
 from clicktide.pipeline.stages import reading
+from clicktide.pipeline.stamps import Memory, forget_runs
 from clicktide.pipeline.times import Time, to_seconds
-from clicktide.schemas.config import ConfigLike, load_config
+from clicktide.schemas.config import Config, ConfigLike, load_config
 from clicktide.schemas.errors import ClicktideError, InputError, RefusedError
-from clicktide.schemas.models import ModelName
-from clicktide.schemas.results import ModelResult, RunResult
+from clicktide.schemas.models import MODEL_NAMES, ModelName
+from clicktide.schemas.results import RunResult
 
-
-class Stamp(BaseModel):
-    """What the last finished run was given, and how it ended."""
-
-    settings: str
-    files: str
-    rows: str
-    refusal: str | None
-    report: str | None
+if TYPE_CHECKING:
+    from tfx.orchestration.pipeline import Pipeline
 
 
 def run(
@@ -48,9 +34,10 @@ def run(
 ) -> RunResult:
     """Train on the logs, evaluate, and push what passes.
 
-    A refusal or a failure is in the result's `exit_code` and `summary`. Only a config that cannot
-    be used (InputError) and a held lock (LockedError) raise. `override` is a reason for pushing
-    past the model gate, and is recorded.
+    A refusal or a failure is in the result's `exit_code` and `summary`. Only what keeps the run
+    from starting raises: a config that cannot be used (InputError), a held lock (LockedError), an
+    output folder that cannot be written. `override` is a reason for pushing past the model gate,
+    and is recorded.
     """
     if override is not None and not override.strip():
         raise InputError("--override needs a reason, which is recorded with the version")
@@ -63,8 +50,8 @@ def run(
 def refresh(config: ConfigLike, *, until: Time | None = None) -> RunResult:
     """Push the live weights with a new snapshot, if the newest day passes the data gate."""
     with open_job(config, None, until) as job:
-        for name in job.config.models:
-            require_live(job.config, name)
+        if not any(live_version(job.config, name) for name in job.config.models):
+            require_live(job.config, job.config.models[0])
         return _when_new(job, train=False)
 
 
@@ -77,23 +64,48 @@ def rollback(
 ) -> RunResult:
     """Push the weights before the live ones again, or version `to`, under a higher number."""
     with open_job(config, allow_signature_change=allow_signature_change) as job:
-        targets = []
-        for name in [model] if model else job.config.models:
-            found = versions(job.config, name)
-            named = next((version for version in found[1:] if version.number == to), None)
-            if target := earlier_weights(found) if to is None else named:
-                targets.append(target)
+        names = [model] if model else job.config.models
+        targets = [target for name in names if (target := _target(job.config, name, to))]
         if not targets:
             wanted = "earlier weights" if to is None else f"earlier version {to}"
             raise InputError(f"{job.config.serving_path} has no {wanted} to roll back to.")
 
         def work() -> None:
-            from clicktide.pipeline.stages.pushing import restore
+            # An earlier version has an earlier snapshot, so `refresh` has work again.
+            forget_runs(job, train=False)
+            with job.stage("start_up"):
+                from clicktide.pipeline.stages.pushing import restore
 
             for target in targets:
                 restore(job, target)
 
         return _reported(job, work)
+
+
+@contextlib.contextmanager
+def open_pipeline(
+    config: ConfigLike, *, since: Time | None = None, until: Time | None = None
+) -> Iterator["Pipeline"]:
+    """The TFX pipeline of `run`, for another orchestrator to run once inside the `with` block.
+
+    The block holds the lock. Its end writes the report, and raises unless every model was pushed.
+    """
+    with open_job(config, since, until) as job:
+        job.report_folder.mkdir(parents=True)
+        try:
+            _begin(job)
+            reading.read(job)
+            yield (pipeline := _graph(job, train=True))
+
+            from clicktide.pipeline.graph import require_complete
+
+            require_complete(pipeline)
+        except (Exception, KeyboardInterrupt) as error:
+            conclude(job, error)
+            raise
+        if (result := conclude(job, None)).exit_code:
+            refused = result.exit_code == RefusedError.exit_code
+            raise (RefusedError if refused else ClicktideError)(result.summary)
 
 
 @contextlib.contextmanager
@@ -107,126 +119,74 @@ def open_job(
         for name, value in {"since": since, "until": until}.items()
         if value is not None
     }
-    with lock(config.output):
-        started = datetime.datetime.now(datetime.UTC)
-        run_id = f"{started:%Y%m%d-%H%M%S}-{started.microsecond // 1000:03}"
-        job = Job(config=config, run_id=run_id, now=int(started.timestamp()), **times, **options)
-        shutil.rmtree(job.places.work, ignore_errors=True)
-        job.work.mkdir(parents=True)
-        try:
-            yield job
-        finally:
+    try:
+        with lock(config.output):
+            started = datetime.datetime.now(datetime.UTC)
+            run_id = f"{started:%Y%m%d-%H%M%S}-{started.microsecond // 1000:03}"
+            now = int(started.timestamp())
+            job = Job(config=config, run_id=run_id, now=now, **times, **options)
             shutil.rmtree(job.places.work, ignore_errors=True)
+            job.work.mkdir(parents=True)
+            try:
+                yield job
+            finally:
+                shutil.rmtree(job.places.work, ignore_errors=True)
+    except OSError as error:
+        raise ClicktideError(f"{error.filename or config.output}: {error.strerror}") from error
 
 
-class _NothingNew(Exception):
-    pass
+def _target(config: Config, model: ModelName, to: int | None) -> Version | None:
+    found = versions(config, model)
+    if to is None:
+        return earlier_weights(found)
+    return next((version for version in found[1:] if version.number == to), None)
 
 
 def _when_new(job: Job, train: bool) -> RunResult:
-    """Run the graph, unless the last run had the same settings and the same usable rows."""
-    config, path = job.config, job.places.stamps / ("run" if train else "refresh")
-    options = job.model_dump_json(exclude={"run_id", "now", "until"})
-    settings = hashlib.sha256(f"{_version()} {options}".encode()).hexdigest()
-    last = load(Stamp, path) if path.exists() else None
-    all_live = all(live_version(config, name) for name in config.models)
-    if last and (last.settings != settings or not (all_live or last.refusal)):
-        last = None
-    stamp = Stamp(settings=settings, files="", rows="", refusal=None, report=None)
+    """Run the graph, unless the last run had the same code, settings and usable rows."""
+    memory = Memory(job, train)
 
-    def work() -> None:
-        boundary = Calendar(config.timezone).boundary(
-            reading.cutoff(job), config.features.snapshot_every
-        )
-        stamp.files = f"{input_fingerprint(config)} {boundary}"
-        if last and last.files == stamp.files:
-            raise _NothingNew
-        stamp.rows = reading.read(job).digest
-        if last and last.rows == stamp.rows:
-            save(last.model_copy(update={"files": stamp.files}), path)
-            raise _NothingNew
-        # If this run is killed, the next must not take the last one's word for it.
-        path.unlink(missing_ok=True)
-        (job.places.stamps / "refresh").unlink(missing_ok=True)
-        with job.stage("start_up"):
-            from clicktide.pipeline.graph import create_pipeline, run_locally
+    def work() -> RunResult | None:
+        if repeat := memory.repeated():
+            return repeat
+        pipeline = _graph(job, train)
+        from clicktide.pipeline.graph import run_locally
 
-            pipeline = create_pipeline(job, train)
         run_locally(pipeline)
+        return None
 
-    try:
-        result = _reported(job, work)
-    except _NothingNew:
-        assert last is not None
-        shutil.rmtree(job.report_folder)
-        return RunResult(
-            exit_code=RefusedError.exit_code if last.refusal else 0,
-            summary=f"Nothing is new since the last run. {last.refusal or ''}".strip(),
-            report=last.report,
-        )
-    if result.exit_code in (0, RefusedError.exit_code):
-        stamp.refusal, stamp.report = result.summary if result.exit_code else None, result.report
-        save(stamp, path)
+    result = _reported(job, work)
+    memory.record(result)
     return result
 
 
-def _reported(job: Job, work: Callable[[], None]) -> RunResult:
-    """Do the work with the libraries' output in a log, and report it however it ends."""
+def _graph(job: Job, train: bool) -> "Pipeline":
+    forget_runs(job, train)
+    trim_runs(job, job.places.artifacts, keep=0)
+    with job.stage("start_up") as result:
+        from clicktide.pipeline.graph import create_pipeline
+
+        result.notes += [
+            f"{name.upper()} is still served but is not in `models`, so it gets neither new "
+            "snapshots nor deletions. Remove its folder once nothing calls it."
+            for name in MODEL_NAMES
+            if name not in job.config.models and live_version(job.config, name)
+        ]
+        return create_pipeline(job, train)
+
+
+def _begin(job: Job) -> None:
+    trim_runs(job, job.places.reports, keep=job.config.retention.reports)
+    forget_deleted_users(job)
+
+
+def _reported(job: Job, work: Callable[[], RunResult | None]) -> RunResult:
+    """Do the work with the libraries' output in a log. It answers only if it had nothing to do."""
     job.report_folder.mkdir(parents=True)
-    log = job.report_folder / "run.log"
-    with diverted_to(log):
-        failure = None
+    with diverted_to(job.report_folder / LOG):
         try:
-            forget_deleted_users(job)
-            work()
-        except _NothingNew:
-            raise
-        except ClicktideError as error:
-            failure = error
-        except Exception as error:
-            with contextlib.suppress(OSError):
-                traceback.print_exc()
-            cause = str(error).strip().partition("\n")[0][:500]
-            failure = ClicktideError(f"The run failed: {type(error).__name__}: {cause}. See {log}")
-        result = _concluded(job, failure, log)
-
-        from clicktide.pipeline.report.page import write_report
-
-        try:
-            apply_retention(job, result)
-            result.report = str(write_report(result, job.report_folder))
-            write_metrics(result, job.places.metrics)
-        except (OSError, ClicktideError) as error:
-            result.exit_code = result.exit_code or ClicktideError.exit_code
-            result.summary += f" Its report could not be completed: {error}"
-    return result
-
-
-def _concluded(job: Job, failure: ClicktideError | None, log: Path) -> RunResult:
-    result = job.result()
-    result.started = datetime.datetime.fromtimestamp(job.now, datetime.UTC)
-    result.version, result.log = _version(), str(log)
-    result.config = job.config.model_dump(mode="json")
-    sentences = []
-    if isinstance(failure, RefusedError):
-        for name in job.config.models:
-            outcome = result.models.setdefault(name, ModelResult())
-            if not outcome.reasons and not outcome.path:
-                outcome.reasons = [str(failure)]
-    for name, outcome in result.models.items():
-        if outcome.pushed:
-            sentences.append(f"{name.upper()} was pushed.")
-        elif outcome.reasons and not failure:
-            result.exit_code = RefusedError.exit_code
-            sentences.append(f"{name.upper()} was refused: {' '.join(outcome.reasons)}")
-        elif outcome.refreshed:
-            sentences.append(f"{name.upper()} has a new version, with weights that it had before.")
-    if failure:
-        result.exit_code = failure.exit_code
-        sentences.insert(0, str(failure))
-    result.summary = " ".join(sentences)
-    return result
-
-
-def _version() -> str:
-    return importlib.metadata.version("clicktide")
+            _begin(job)
+            repeat = work()
+        except (Exception, KeyboardInterrupt) as error:
+            return conclude(job, error)
+        return conclude_repeat(job, repeat) if repeat else conclude(job, None)

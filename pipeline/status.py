@@ -6,9 +6,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from clicktide.pipeline.data_gate.gate import refused_days
-from clicktide.pipeline.job import Places
+from clicktide.pipeline.job import Places, load
 from clicktide.pipeline.live import earlier_weights, versions
-from clicktide.pipeline.report.frames import load_runs
+from clicktide.pipeline.report.frames import REPORT_JSON, Report
 from clicktide.schemas.config import ConfigLike, load_config
 from clicktide.schemas.errors import InputError
 
@@ -28,6 +28,7 @@ class Status(BaseModel):
     models: dict[str, LiveModel | None]
     quarantine: dict[datetime.date, list[str]]
     last_run: str | None = None
+    last_exit_code: int | None = None
     last_summary: str | None = None
     report: str | None = None
 
@@ -82,10 +83,10 @@ def status(config: ConfigLike) -> Status:
                 versions=[version.number for version in found],
                 rollback_to=earlier.number if earlier else None,
             )
-    if runs := load_runs(places.reports):
-        answer.last_run = max(runs)
-        answer.last_summary = runs[answer.last_run].summary
-        answer.report = str(places.reports / answer.last_run / "report.html")
+    if reports := sorted(places.reports.glob(f"*/{REPORT_JSON}")):
+        last = load(Report, reports[-1]).result
+        answer.last_run, answer.last_exit_code = last.run_id, last.exit_code
+        answer.last_summary, answer.report = last.summary, str(reports[-1].with_suffix(".html"))
     return answer
 
 

@@ -25,6 +25,7 @@ def to_seconds(value: Time, timezone: str, option: str) -> int:
         seconds = -1
     if not 0 <= seconds < 2**32:
         raise InputError(
-            f"{option}: expected a time such as 2025-03-01, 2025-03-01T12:00 or Unix seconds, got {value!r}"
+            f"{option}: expected a time such as 2025-03-01, 2025-03-01T12:00 or Unix seconds, "
+            f"got {value!r}"
         )
     return seconds

@@ -1,10 +1,11 @@
 """Commands that train, push and look after the live models."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
 
-from clicktide.pipeline.cli.shared import ConfigFile, Json, finish
+from clicktide.pipeline.cli.shared import ConfigFile, Json, failing_as_json, operate
 
 app = typer.Typer()
 
@@ -31,14 +32,15 @@ def run(
     """Build examples, train, evaluate, and push the models that pass the gates."""
     from clicktide.pipeline.runner import run
 
-    result = run(
+    command = partial(
+        run,
         config,
         since=since,
         until=until,
         override=override,
         allow_signature_change=allow_signature_change,
     )
-    finish(result, json)
+    operate(command, json)
 
 
 @app.command()
@@ -46,7 +48,7 @@ def refresh(config: ConfigFile, until: Until = None, json: Json = False) -> None
     """Push the live weights with a new snapshot, without training."""
     from clicktide.pipeline.runner import refresh
 
-    finish(refresh(config, until=until), json)
+    operate(partial(refresh, config, until=until), json)
 
 
 @app.command()
@@ -60,8 +62,10 @@ def rollback(
     """Make the weights before the live ones live again."""
     from clicktide.pipeline.runner import rollback
 
-    result = rollback(config, model=model, to=to, allow_signature_change=allow_signature_change)
-    finish(result, json)
+    command = partial(
+        rollback, config, model=model, to=to, allow_signature_change=allow_signature_change
+    )
+    operate(command, json)
 
 
 @app.command()
@@ -69,7 +73,8 @@ def status(config: ConfigFile, json: Json = False) -> None:
     """Show what is live and why."""
     from clicktide.pipeline.status import status
 
-    answer = status(config)
+    with failing_as_json(json):
+        answer = status(config)
     print(answer.model_dump_json(indent=1) if json else answer.render())
 
 
@@ -81,7 +86,8 @@ def report(config: ConfigFile, json: Json = False) -> None:
 
     from clicktide.pipeline.status import report
 
-    page = report(config)
+    with failing_as_json(json):
+        page = report(config)
     print(page.with_suffix(".json").read_text(encoding="utf-8") if json else page)
     if sys.stdout.isatty() and not json:
         webbrowser.open(page.as_uri())

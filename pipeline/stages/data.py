@@ -31,7 +31,10 @@ def gate_days(job: Job, plan: Plan, statistics: Path, anomalies: Path) -> None:
             if verdict.accepted:
                 continue
             if verdict.day == to_date(plan.eval_last):
-                raise RefusedError(f"The data gate refused {verdict.day}. {_causes(verdict)}")
+                raise RefusedError(
+                    f"The data gate refused {verdict.day}. {_causes(verdict)} "
+                    "If the day is sound, list it under data_gate.accept."
+                )
             result.notes.append(f"{verdict.day} is in quarantine. {_causes(verdict)}")
 
 

@@ -13,6 +13,8 @@ from clicktide.features.indexing import build_index
 from clicktide.features.snapshot import write_id_counts, write_snapshot
 from clicktide.pipeline.job import Job, load, save
 from clicktide.pipeline.live import live_version
+from clicktide.pipeline.retention import trim_examples
+from clicktide.pipeline.stages.columns import logs_for, lost_columns
 from clicktide.pipeline.stages.reading import Plan, usable_events
 from clicktide.schemas.errors import InputError
 from clicktide.schemas.features import Features
@@ -41,7 +43,8 @@ def index_for(job: Job, plan: Plan, features: Features) -> Index:
     )
     if folder.exists():
         return Index(folder)
-    events = usable_events(job.config, plan.logs, plan.latest)
+    logs = logs_for(features, job.config, plan.logs, folder.with_suffix(".logs"))
+    events = usable_events(job.config, logs, plan.latest)
     start = int(events.calendar.start(min(plan.train_first, plan.eval_first)))
     return build_index(events, features, range(start, plan.latest), folder)
 
@@ -72,7 +75,8 @@ def build_examples(job: Job, plan: Plan, model: ModelName, folder: Path) -> None
             train_days = range(
                 max(to_day(live.card.trained_through) + 1, plan.train_first), plan.eval_first
             )
-            start = f"Warm start from version {live.number}, trained through {live.card.trained_through}."
+            through = live.card.trained_through
+            start = f"Warm start from version {live.number}, trained through {through}."
         result.models[model] = ModelResult(start=start)
 
         # Slices by the user's own features, or by the fixed columns, are in every example already.
@@ -91,11 +95,18 @@ def build_examples(job: Job, plan: Plan, model: ModelName, folder: Path) -> None
             eval=[day for day in days if day.day in plan.eval_days and day.rows],
             live_eval=[],
         )
-        _require_rows(job, plan, manifest)
         if live:
             negatives = {"sampled_negatives": config.features.sampled_negatives}
             theirs = live.card.blueprint.features.model_copy(update=negatives)
             manifest.live_eval = build(theirs, [day.day for day in manifest.eval])
+            if lost := lost_columns(theirs, config.features):
+                result.notes.append(
+                    f"The live {model.upper()} is scored with {', '.join(lost)} missing, "
+                    "which the config no longer gives as it was trained."
+                )
+        used = [day.files[0].parent for day in (*days, *manifest.live_eval)]
+        trim_examples(job, str(to_date(min(plan.train_first, plan.eval_first))), used)
+        _require_rows(job, plan, manifest)
 
         table = source_table(model, list(plan.logs.rows))
         index = index_for(job, plan, config.features)
@@ -124,11 +135,13 @@ def _why_cold(blueprint: Blueprint, live: Card | None, plan: Plan) -> str | None
         return "no version is live"
     if not blueprint.settings.training.warm_start:
         return "warm_start is off"
+    if live.format != Card.model_fields["format"].default:
+        return "the live weights are in the format of another clicktide"
     if changed := blueprint.differences(live.blueprint):
         return f"the architecture changed ({', '.join(changed)})"
     if to_day(live.trained_through) >= plan.eval_first:
         return f"the live weights were trained through {live.trained_through}, on evaluation days"
-    if to_day(live.trained_through) < plan.train_first:
+    if to_day(live.trained_through) + 1 < plan.train_first:
         return f"the live weights end on {live.trained_through}, before the training window"
     return None
 

@@ -15,6 +15,8 @@ from clicktide.models.serving.tables import encode_snapshot, forget_users
 from clicktide.models.weights import restore_model
 from clicktide.pipeline.job import Job, load
 from clicktide.pipeline.live import Version, live_version, require_live
+from clicktide.pipeline.output_folder import flush_to_disk
+from clicktide.pipeline.stages.columns import lost_columns
 from clicktide.pipeline.stages.examples import snapshot_for
 from clicktide.pipeline.stages.reading import Plan
 from clicktide.pipeline.stages.training import OPTIMIZER, SERVING
@@ -40,6 +42,7 @@ def push(job: Job, plan: Plan, name: ModelName, model: Path, blessed: bool) -> s
             write_card(card, model / SERVING)
             try:
                 job.places.optimizers.mkdir(parents=True, exist_ok=True)
+                flush_to_disk(model / OPTIMIZER)
                 shutil.move(model / OPTIMIZER, job.places.optimizer(name, card.weights_id))
                 outcome.path = _publish(job, name, model / SERVING)
             except RefusedError as refusal:
@@ -56,14 +59,26 @@ def push(job: Job, plan: Plan, name: ModelName, model: Path, blessed: bool) -> s
 
 def refresh(job: Job, plan: Plan, name: ModelName, why: str) -> None:
     with job.stage(f"refresh {name}") as result:
-        live, histories = require_live(job.config, name), job.config.serving.histories
-        snapshot = snapshot_for(job, plan, live.card.blueprint.features)
+        live, histories = live_version(job.config, name), job.config.serving.histories
+        if live is None:
+            result.notes.append(f"No {name.upper()} is live, so it has nothing to refresh.")
+            return
+        outcome, features = (
+            result.models.setdefault(name, ModelResult()),
+            live.card.blueprint.features,
+        )
+        if lost := lost_columns(features, job.config.features, snapshot_only=True):
+            outcome.reasons.append(
+                f"The live weights keep their old snapshot: a new one would lack "
+                f"{', '.join(lost)}, which the config no longer gives as they were trained."
+            )
+            return
+        snapshot = snapshot_for(job, plan, features)
         model = _restore(live, _deleted_keys(job))
         changes = {"snapshot_time": snapshot.time, "histories": histories, "why": why}
         folder = job.work / f"refreshed-{name}"
         tables = encode_snapshot(model, snapshot, histories)
         export(model, tables, live.card.model_copy(update=changes), folder)
-        outcome = result.models.setdefault(name, ModelResult())
         outcome.path, outcome.refreshed = _publish(job, name, folder), True
 
 

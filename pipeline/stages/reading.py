@@ -1,13 +1,16 @@
 """Reads the logs and decides which days the run is about. Loads no TensorFlow."""
 
+import contextlib
 import hashlib
 import shutil
+from collections.abc import Iterator
 
 from pydantic import BaseModel
 
 from clicktide.features.calendar import Calendar, to_date, to_day
 from clicktide.features.events import Events
 from clicktide.features.reading import CleanLogs, read_logs
+from clicktide.features.reading.logs import REJECTS_FILE
 from clicktide.pipeline.data_gate.gate import refused_days
 from clicktide.pipeline.job import Job, Places, load, save
 from clicktide.schemas.base import DAY
@@ -39,6 +42,30 @@ class Plan(BaseModel):
         return int(calendar.boundary(self.latest, features.snapshot_every))
 
 
+class UnreadableLogs(InputError):
+    """Its message can quote a row, and so a user id. Reports get `without_quotes`."""
+
+    def __init__(self, error: InputError, config: Config) -> None:
+        super().__init__(str(error))
+        blamed = [
+            f"data.{name}"
+            for name, source in config.data.sources.items()
+            if source.path.partition("*")[0] in str(error) or f"data.{name}" in str(error)
+        ]
+        self.without_quotes = InputError(
+            f"The logs cannot be used ({', '.join(blamed) or 'data'}). The cause can quote their "
+            "rows, so it is not kept here. The run printed it, and so does `clicktide check`."
+        )
+
+
+@contextlib.contextmanager
+def hiding_cells(config: Config) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise UnreadableLogs(error, config) from None
+
+
 def cutoff(job: Job) -> int:
     """A day that ends at or before this time is complete."""
     settled = job.now - job.config.split.settle
@@ -64,10 +91,13 @@ def read(job: Job) -> Plan:
     if not path.exists():
         with job.stage("read") as result:
             job.places.rejects.unlink(missing_ok=True)
-            logs = read_logs(job.config, job.work / "logs")
+            try:
+                with hiding_cells(job.config):
+                    logs = read_logs(job.config, job.work / "logs")
+            finally:
+                if (rejects := job.work / "logs" / REJECTS_FILE).exists():
+                    result.rejects = shutil.move(rejects, str(job.places.rejects))
             result.rows, result.notes = logs.rows, [*result.notes, *logs.notes]
-            if logs.rejects:
-                result.rejects = shutil.move(logs.rejects, str(job.places.rejects))
             save(_plan(job, logs), path)
     return load(Plan, path)
 

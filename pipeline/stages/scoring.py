@@ -69,7 +69,7 @@ class RankerScoring:
             name for name in schema.live_fields(features) if not name.startswith("column/")
         ]
         self._as_rank = encode(
-            {name: np.float32([UNCHANGED]) for name in unchanged}
+            {name: np.array([UNCHANGED], np.float32) for name in unchanged}
             | {
                 name: lists(pa.array([], field.dtype), np.zeros(1, int))
                 for name, field in schema.event_list_fields("recent").items()
@@ -140,7 +140,7 @@ class RetrieverScoring:
         return ranked
 
     def _rank_by_popularity(self, day: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each item's rank by the week before a day, ties counting against it, and the top items."""
+        """Each item's rank by the week before a day (ties count against it), and the top items."""
         events, items = self.index.timeline("item_events"), np.arange(len(self.index.item_ids))
         start = self.index.calendar.start(day)
         before = events.before(items, start)

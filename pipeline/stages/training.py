@@ -7,17 +7,20 @@ import tf_keras as keras
 
 from clicktide.features.calendar import to_date
 from clicktide.features.days import Day
-from clicktide.models.feeding import Period
+from clicktide.models.feeding import Period, read_records
+from clicktide.models.inputs.parsing import parse
 from clicktide.models.serving.checks import start_load_check
 from clicktide.models.serving.export import export, read_arrays
 from clicktide.models.serving.tables import encode_snapshot
 from clicktide.models.training import Trainer
 from clicktide.models.weights import new_model, read_vocabularies
 from clicktide.pipeline.job import Job, load
-from clicktide.pipeline.live import require_live
+from clicktide.pipeline.live import Version, require_live
 from clicktide.pipeline.report.tensorboard import write_tensorboard
 from clicktide.pipeline.stages.examples import ID_COUNTS, MANIFEST, Manifest, snapshot_for
 from clicktide.pipeline.stages.reading import Plan
+from clicktide.schemas.errors import ClicktideError
+from clicktide.schemas.examples import Field
 from clicktide.schemas.stored import Card
 
 SERVING = "Format-Serving"
@@ -34,20 +37,22 @@ def train(job: Job, plan: Plan, examples: Path, folder: Path) -> None:
             examples / ID_COUNTS, blueprint.settings.training.min_count
         )
         model = new_model(blueprint, vocabularies)
-        everything = _period(manifest.train)
+        everything = period_of(manifest.train)
         trainer = Trainer(model, everything.rows, job.config.seed)
+        weights_id = job.run_id
         if manifest.warm:
             live = require_live(job.config, name)
-            kept = job.places.optimizer(name, live.card.weights_id)
-            with live.store.local(live.number) as version:
-                weights = read_arrays(version, "weights")
-            trainer.resume(weights, dict(np.load(kept)) if kept.exists() else None)
-            del weights
+            _resume(job, trainer, live)
             if manifest.train:
                 trainer.fit_warm(everything)
+            else:
+                # A rollback must not stop at a version that only repeats these weights.
+                weights_id = live.card.weights_id
         else:
-            trainer.fit_cold(*_hold_out_latest(manifest.train))
-        np.savez(folder / OPTIMIZER, **{key: value.numpy() for key, value in trainer.state.items()})
+            trainer.fit_cold(*hold_out_latest(manifest.train))
+        # The state has its own copy of the ids' keys: a deletion takes rows out of the weights.
+        keys = {n: v for n, v in model.named_variables().items() if n.endswith("-keys")}
+        np.savez(folder / OPTIMIZER, **{n: v.numpy() for n, v in (trainer.state | keys).items()})
 
         outcome = result.models[name]
         outcome.curve, outcome.train_examples = trainer.curve, everything.rows
@@ -62,7 +67,7 @@ def train(job: Job, plan: Plan, examples: Path, folder: Path) -> None:
         )
         card = Card(
             blueprint=blueprint,
-            weights_id=job.run_id,
+            weights_id=weights_id,
             trained_through=to_date(plan.eval_first - 1),
             evaluated_through=to_date(plan.eval_last),
             snapshot_time=snapshot.time,
@@ -72,18 +77,35 @@ def train(job: Job, plan: Plan, examples: Path, folder: Path) -> None:
         start_load_check(folder / SERVING)
 
 
-def _period(days: list[Day]) -> Period:
+def _resume(job: Job, trainer: Trainer, live: Version) -> None:
+    name = live.card.blueprint.name
+    kept = job.places.optimizer(name, live.card.weights_id)
+    with live.store.local(live.number) as version:
+        weights = read_arrays(version, "weights")
+    try:
+        trainer.resume(weights, dict(np.load(kept)) if kept.exists() else None)
+    except (KeyError, ValueError) as error:
+        raise ClicktideError(
+            f"The weights of {live.path} do not fit this clicktide's {name} ({error}). "
+            f"Set {name}.training.warm_start to false for one run."
+        ) from error
+
+
+def period_of(days: list[Day]) -> Period:
     return Period([file for day in days for file in day.files], sum(day.rows for day in days))
 
 
-def _hold_out_latest(days: list[Day]) -> tuple[Period, Period | None]:
+def hold_out_latest(days: list[Day]) -> tuple[Period, Period | None]:
     """Split the training period in time: whole days, or the end of the only one."""
-    whole = _period(days)
+    whole = period_of(days)
     if len(days) == 1:
-        if days[0].late is None:
+        late, fields = days[0].late, {"timestamp": Field("int64")}
+        batches = read_records(whole.files).batch(8192)
+        rows = sum(int((parse(b, fields)["timestamp"].numpy() < late).sum()) for b in batches)
+        if rows in (0, whole.rows):
             return whole, None
-        earlier = Period(whole.files, whole.rows * 5 // 6, range(days[0].late))
-        return earlier, Period(whole.files, whole.rows - earlier.rows, range(days[0].late, 2**33))
+        latest = Period(whole.files, whole.rows - rows, range(late, 2**33))
+        return Period(whole.files, rows, range(late)), latest
     rows_from = np.cumsum([day.rows for day in days][::-1])[::-1]
     cut = 1 + int(np.abs(rows_from[1:] - VALIDATION_SHARE * whole.rows).argmin())
-    return _period(days[:cut]), _period(days[cut:])
+    return period_of(days[:cut]), period_of(days[cut:])
