@@ -1,9 +1,9 @@
 """The requests that TF Serving replays before a version takes traffic. They name no real id."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
@@ -26,8 +26,9 @@ def write_warm_up(
             request.model_spec.name, request.model_spec.signature_name = blueprint.name, signature
             for name, spec in inputs.items():
                 shape = [SIZES[axis] for axis in spec.shape]
-                tensor = np.full(shape, values.get(name, VALUES[spec.dtype]), object).tolist()
-                request.inputs[name].CopyFrom(tf.make_tensor_proto(tensor, spec.dtype))
+                # A plain list, since NumPy would cut the zero bytes off the end of an example.
+                tensor = [values.get(name, VALUES[spec.dtype])] * math.prod(shape)
+                request.inputs[name].CopyFrom(tf.make_tensor_proto(tensor, spec.dtype, shape))
             writer.write(log.SerializeToString())
 
 
@@ -45,4 +46,4 @@ def _example(blueprint: Blueprint) -> bytes:
     for name, field in fields.items():
         values = getattr(example.features.feature[name], kinds[field.dtype]).value
         values.extend([VALUES[field.dtype]] * sizes.get(name, field.size or 1))
-    return example.SerializeToString()
+    return example.SerializeToString(deterministic=True)
