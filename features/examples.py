@@ -11,6 +11,7 @@ from clicktide.features.contexts import Columns
 from clicktide.features.index import Index
 from clicktide.features.records import encode, merge
 from clicktide.features.timeline import distinct
+from clicktide.features.trending import trending_items
 from clicktide.schemas.examples import own_fields
 from clicktide.schemas.models import ModelName
 from clicktide.schemas.signatures import UNCHANGED
@@ -45,6 +46,9 @@ def build_examples(index: Index, model: ModelName, rows: pa.Table) -> Iterator[p
     ):
         owners, at, places = distinct(owners, at)
         parts.append((encode(build(index, owners, at)), places))
+    if model == "dmfp":
+        days, places = np.unique(index.calendar.day(boundaries), return_inverse=True)
+        parts.append((encode(trending_items(index, days)), places))
     for start in range(0, len(rows), BATCH_ROWS):
         yield merge(*(part.take(places[start : start + BATCH_ROWS]) for part, places in parts))
 

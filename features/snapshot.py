@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from clicktide.features import contexts
 from clicktide.features.index import Index
 from clicktide.features.records import encode, write_records
+from clicktide.features.trending import trending_items
 from clicktide.schemas.features import SCOPE_TABLES
 from clicktide.schemas.stored import Snapshot
 
@@ -19,7 +20,9 @@ BATCH_ROWS = 8192
 def write_snapshot(index: Index, time: int, folder: Path) -> Snapshot:
     """The contexts of all users and items, as examples. The first of each is nobody's."""
     folder.mkdir(parents=True, exist_ok=True)
-    snapshot = Snapshot(time=time, users=folder / "users.gz", items=folder / "items.gz")
+    snapshot = Snapshot(
+        time=time, **{n: folder / f"{n}.gz" for n in ("users", "items", "trending")}
+    )
 
     def write(name: str, ids: pa.Array, build: Callable[..., contexts.Columns], path: Path) -> None:
         def batch(start: int) -> pa.Array:
@@ -32,6 +35,7 @@ def write_snapshot(index: Index, time: int, folder: Path) -> Snapshot:
 
     write("user_id", index.user_ids, contexts.user_contexts, snapshot.users)
     write("item_id", index.item_ids, contexts.item_contexts, snapshot.items)
+    write_records([encode(trending_items(index, index.calendar.day([time])))], snapshot.trending)
     return snapshot
 
 

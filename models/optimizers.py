@@ -11,7 +11,7 @@ legacy = keras.optimizers.legacy
 SGD_NORM = 5.0
 
 
-class LazyAdam(legacy.Adam):
+class LazyAdam(keras.optimizers.legacy.Adam):
     """Keras's Adam decays the moments of every row in every step. This leaves unread rows be."""
 
     def _resource_apply_sparse(

@@ -20,6 +20,7 @@ from clicktide.schemas.results import CurvePoint
 STEPS_PER_PASS = 150
 """Small logs get batches small enough for this many steps."""
 CHECKS_PER_EPOCH = 4
+DECAY_STEPS = 500
 PATIENCE = 2
 VALIDATION_ROWS = 65_536
 WARM_RATE = 0.5
@@ -72,11 +73,9 @@ class Trainer:
         steps = math.ceil(earlier.rows / self.batch_size)
         interval = math.ceil(steps / min(CHECKS_PER_EPOCH, max(1, steps // 250)))
         variables = [*self.model.weights, *self.state.values()]
-        end = 1.0 if self.settings.final_learning_rate is None else self._last_rate
         best, best_loss, best_rate, misses = [], math.inf, 1.0, 0
         for epoch, part, is_last in self._parts(earlier, interval):
-            taken = self.examples // self.batch_size
-            self._train(part, _cosine(1.0, end, steps * self.settings.max_epochs, taken))
+            self._train(part, self._cold_rate(steps, taken=self.examples // self.batch_size))
             loss = float(np.mean([self._loss(batch) for batch in validation]))
             self.curve[-1].validation_loss = loss
             # Every row is learned at least once, so nothing before that can be the best.
@@ -94,6 +93,12 @@ class Trainer:
 
     def fit_warm(self, new: Period) -> None:
         self._anneal(new, self.settings.warm_passes, WARM_RATE)
+
+    def _cold_rate(self, epoch: int, taken: int) -> Callable[[int], float]:
+        """By default it falls as a square root, which needs no idea of when training will stop."""
+        if self.settings.final_learning_rate is None:
+            return lambda step: (1 + (taken + step) / DECAY_STEPS) ** -0.5
+        return _cosine(1.0, self._last_rate, epoch * self.settings.max_epochs, taken)
 
     def _batches(self, period: Period) -> tf.data.Dataset:
         return shuffled_batches(period, self.batch_size, self._prepare, self.seed)

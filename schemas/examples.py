@@ -20,6 +20,9 @@ ITEM_COUNTERS = (
     "days_since_interaction",
 )
 
+TRENDING_ITEMS = 200
+TRENDING_DAYS = (1, 3, 7, 30)
+
 
 class Field(NamedTuple):
     dtype: Literal["string", "int64", "float32"]
@@ -94,6 +97,11 @@ def item_fields(features: Features) -> dict[str, Field]:
         **(visitors if features.item_users else {}),
         **own_fields(features, "item"),
     }
+
+
+def trending_fields() -> dict[str, Field]:
+    """For the retriever: the shop's top items, and each one's share in every `TRENDING_DAYS`."""
+    return {"trending_item_ids": Field("string", None), "trending_shares": Field("float32", None)}
 
 
 def price_moved(price: Any, state_price: Any, threshold: float) -> Any:

@@ -39,6 +39,8 @@ class Training(Section):
 
 
 class RankerTraining(Training):
+    embedding_learning_rate: PositiveFloat = 0.2
+    embedding_damping: PositiveFloat = 16.0
     negative_rate: float = Field(1.0, gt=0, le=1)
     """The share of unclicked rows to train on. Scores are corrected back to the true rate."""
 
@@ -81,6 +83,7 @@ class Ranker(ModelSection):
         "user_encoder": "ub_grua",
         "item_encoder": "caen",
         "counters": False,
+        "affinity": False,
         "width": 32,
         "profile_width": 16,
         "history": 20,
@@ -96,6 +99,7 @@ class Ranker(ModelSection):
     user_encoder: UserEncoder = "ub_grua"
     item_encoder: ItemEncoder = "caen"
     counters: bool = True
+    affinity: bool = True
     width: PositiveInt = 32
     profile_width: PositiveInt = 16
     heads: PositiveInt = 2
@@ -113,6 +117,8 @@ class Ranker(ModelSection):
 class Retriever(ModelSection):
     PAPER: ClassVar[dict[str, Any]] = {
         "encoder": "dmfp",
+        "counters": False,
+        "temperature": None,
         "width": 128,
         "short_history": 4,
         "hops": 8,
@@ -129,6 +135,9 @@ class Retriever(ModelSection):
     }
 
     encoder: RetrieverEncoder = "dmfp"
+    counters: bool = True
+    temperature: PositiveFloat | None = 0.1
+    """If set, a score starts as a cosine divided by it, in place of a product of vectors."""
     width: PositiveInt = 128
     short_history: PositiveInt = 4
     hops: PositiveInt = 8

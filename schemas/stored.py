@@ -18,6 +18,7 @@ class Snapshot(BaseModel):
     time: int
     users: Path
     items: Path
+    trending: Path
 
 
 class Blueprint(BaseModel):

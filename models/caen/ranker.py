@@ -11,6 +11,7 @@ import tensorflow_recommenders as tfrs
 import tf_keras as keras
 
 from clicktide.models.base import Model, Vocabulary
+from clicktide.models.caen import affinity
 from clicktide.models.caen.item_encoder import Attention, ItemEncoder
 from clicktide.models.caen.layers import AttributeEmbedding
 from clicktide.models.encoders.base import History, HistoryEncoder, Sizes
@@ -38,6 +39,8 @@ from clicktide.schemas.stored import Blueprint
 POSITIONS = 64
 FORGET = 0.05
 """The share of ids hidden in training, so that new users and items are scored well."""
+FORGET_USERS = 0.3
+"""A user has few rows, which an id's vector would learn by heart. The history says more."""
 SAMPLE_BATCHES = 30
 
 
@@ -84,6 +87,7 @@ class Ranker(Model):
         self.user_encoder, self.item_encoder = _user_encoder(blueprint), _item_encoder(blueprint)
         inputs = 4 * width + profile * (1 + len(self.columns)) + numbers
         inputs += sum(part.width for part in (self.user_encoder, self.item_encoder) if part)
+        inputs += (2 * (width + profile) + 1) * settings.affinity
         sizes = [inputs, *settings.mlp]
         self.mlp = [dense(*shape, "relu") for shape in itertools.pairwise(sizes)]
         self.head = dense(sizes[-1], 1)
@@ -94,6 +98,12 @@ class Ranker(Model):
 
     def encode_users(self, users: Users, training: bool = False) -> Tensors:
         """What does not depend on the candidate."""
+        encoded = self._encode_last_events(users, training)
+        if self.blueprint.caen.affinity:
+            return encoded | {"pooled": affinity.pool_history(users, self.item, self.category)}
+        return encoded
+
+    def _encode_last_events(self, users: Users, training: bool) -> Tensors:
         encoder = self.user_encoder
         if encoder is None:
             return {}
@@ -144,7 +154,7 @@ class Ranker(Model):
     ) -> Scores:
         """The rows are `shape`: [groups, candidates], and each group has one encoded user."""
         forget = FORGET if training else 0.0
-        user = tf.gather(self.user(user_keys, forget), row_users)
+        user = tf.gather(self.user(user_keys, FORGET_USERS if training else 0.0), row_users)
         item = self.item(candidates.keys, forget)
         target = tf.concat([item, self.category(candidates.categories, forget)], 1)
         attribute = self.attribute(candidates.state.traits)
@@ -154,7 +164,11 @@ class Ranker(Model):
         ]
         if self.user_encoder is not None:
             inputs += self.user_encoder(target, by_group, shape)
-        attention = None
+        attention, direct = None, 0.0
+        if self.blueprint.caen.affinity:
+            groups = tf.range(tf.size(row_users)) // tf.maximum(shape[1], 1)
+            matched, direct = affinity.match(tf.gather(by_group["pooled"], groups), target)
+            inputs += matched
         if isinstance(self.item_encoder, VisitorEncoder):
             inputs += self.item_encoder(user, by_row)
         elif self.item_encoder is not None:
@@ -163,7 +177,7 @@ class Ranker(Model):
         hidden = tf.concat(inputs, 1)
         for layer in self.mlp:
             hidden = layer(hidden)
-        return Scores(tf.squeeze(self.head(hidden), 1), attention)
+        return Scores(tf.squeeze(self.head(hidden) + direct, 1), attention)
 
     def call(self, batch: RankerBatch, training: bool = False) -> Scores:
         by_user = self.encode_users(batch.users, training)

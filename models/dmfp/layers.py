@@ -5,7 +5,7 @@ import math
 import tensorflow as tf
 import tf_keras as keras
 
-from clicktide.models.inputs.lists import softmax_by_owner
+from clicktide.models.inputs.lists import softmax_by_owner, weighted_sums
 from clicktide.models.layers.dense import dense
 
 
@@ -47,13 +47,8 @@ class MultiHopAttention(keras.layers.Layer):
         """An event is `items[place] * decay`. Returns [users, width] and A as [events, hops]."""
         logits = tf.gather(self.hops(self.hidden(items)), places) * decay[:, None]
         attention = softmax_by_owner(logits, owners, users)
-        mixture = tf.SparseTensor(
-            tf.cast(tf.stack([owners, places], 1), tf.int64),
-            tf.reduce_mean(attention, 1) * decay,
-            tf.cast(tf.stack([users, tf.shape(items)[0]]), tf.int64),
-        )
-        preference = tf.sparse.sparse_dense_matmul(mixture, items)
-        return tf.ensure_shape(preference, [None, items.shape[1]]), attention
+        weights = tf.reduce_mean(attention, 1) * decay
+        return weighted_sums(items, places, weights, owners, users), attention
 
 
 def redundancy_penalty(attention: tf.Tensor, owners: tf.Tensor, users: tf.Tensor) -> tf.Tensor:

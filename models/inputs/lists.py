@@ -41,3 +41,17 @@ def pad_last(lengths: tf.Tensor, steps: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The rows of each list's last elements, and a mask, as [steps, lists]. Padding comes last."""
     kept, places = tf.minimum(lengths, steps), tf.range(steps)[:, None]
     return tf.cumsum(lengths) - kept + places, places < kept
+
+
+def weighted_sums(
+    vectors: tf.Tensor, places: tf.Tensor, weights: tf.Tensor, owners: tf.Tensor, count: tf.Tensor
+) -> tf.Tensor:
+    """Each list's sum of `weight * vectors[place]`, with no copy of a vector for each element."""
+    mixture = tf.SparseTensor(
+        tf.cast(tf.stack([owners, places], 1), tf.int64),
+        weights,
+        tf.cast(tf.stack([count, tf.shape(vectors)[0]]), tf.int64),
+    )
+    return tf.ensure_shape(
+        tf.sparse.sparse_dense_matmul(mixture, vectors), [None, vectors.shape[1]]
+    )

@@ -24,7 +24,9 @@ def rank(model: Ranker, tables: Tables, request: Tensors) -> Tensors:
     sent = {f"column/{name}": name for name in features.own("request", "candidate")}
     if "prices" in request:
         sent |= {"price": "prices"} | {f"attribute/{n}": n for n in features.other_attributes}
-    live = hashed({field: _filled(request[name], features.columns.get(name)) for field, name in sent.items()})
+    live = hashed(
+        {field: _filled(request[name], features.columns.get(name)) for field, name in sent.items()}
+    )
     live = {field: by_row(values) for field, values in live.items()}
 
     facts, encoded, by_state = look_up_items(tables, to_keys(by_row(request["item_ids"])))

@@ -23,6 +23,10 @@ def recommend(model: Retriever, tables: Tables, request: Tensors) -> Tensors:
 
     users = look_up_users(model.blueprint, tables, request)
     scores = tf.matmul(model(users)[0], tables["catalogue-vectors"], transpose_b=True)
+    if model.blueprint.dmfp.counters:
+        repeat = model.repeat(users)
+        columns = find(tables["catalogue-keys"], repeat.items)
+        scores = repeat.add_to(scores + tables["catalogue-boosts"], columns)
     scores = _bar(model, scores, users, tables["catalogue-keys"], request.get("exclude_item_ids"))
     best, rows = tf.math.top_k(scores, tf.minimum(width, tf.shape(scores)[1]))
     missing = [[0, 0], [0, width - tf.shape(best)[1]]]
@@ -42,13 +46,16 @@ def explain(model: Retriever, examples: tf.Tensor) -> Tensors:
     """
     batch = model.parse(examples, shared=False)
     preferences, _ = model(batch.users)
-    all_scores = tf.matmul(preferences, model.item.table, transpose_b=True)
-    all_scores = _bar(model, all_scores, batch.users, model.item.keys, None)
-    target = tf.gather(all_scores, model.item.rows(batch.targets)[:, None], batch_dims=1)
+    targets = model.item.rows(batch.targets)
+    all_scores = _bar(model, model.scores(batch, preferences), batch.users, model.item.keys, None)
+    target = tf.gather(all_scores, targets[:, None], batch_dims=1)
+    # Apart from the whole catalogue's, so that `serving_default` does not pay for that.
+    rows, places = tf.unique(targets)
+    own = tf.gather(model.scores(batch, preferences, rows), places[:, None], batch_dims=1)
     rank = tf.reduce_sum(tf.cast(all_scores >= target, tf.int32), 1)
     catalogue = model.item.table.shape[0] - 1
     return {
-        "scores": tf.reduce_sum(preferences * model.item(batch.targets), 1),
+        "scores": tf.squeeze(own, 1),
         "rank": tf.where(target[:, 0] > NO_ITEM_SCORE, rank, 0),
         "top": tf.math.top_k(all_scores, min(TOP, catalogue)).indices,
         "catalogue": tf.fill(tf.shape(rank), catalogue),

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from clicktide.models.base import Arrays, Model
 from clicktide.models.caen.ranker import Ranker
+from clicktide.models.dmfp.counters import parse_trending
 from clicktide.models.feeding import read_records
 from clicktide.models.inputs.history import Events, Users, users_at
 from clicktide.models.inputs.keys import find, to_keys
@@ -66,7 +67,12 @@ def encode_snapshot(model: Model, snapshot: Snapshot, histories: bool) -> Arrays
         rows = np.flatnonzero(available)
         tables["catalogue-keys"] = model.item.keys.numpy()[rows]
         tables["catalogue-ids"] = model.item_ids.numpy()[rows]
-        tables["catalogue-vectors"] = model.item.table.numpy()[rows]
+        tables["catalogue-vectors"] = model.vectors(rows).numpy()
+        if model.blueprint.dmfp.counters:
+            [record] = read_records([snapshot.trending]).batch(1)
+            trend = model.trend(parse_trending(record))
+            columns = find(tables["catalogue-keys"], trend.items)
+            tables["catalogue-boosts"] = trend.add_to(tf.zeros([1, len(rows)]), columns).numpy()[0]
     return tables | {"time": np.array(snapshot.time, np.int64)}
 
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from clicktide.pipeline.cli import operating, querying, starting
+from clicktide.pipeline.cli import experimenting, operating, querying, starting
 from clicktide.schemas.errors import ClicktideError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (starting, operating, querying):
+for commands in (starting, operating, querying, experimenting):
     app.add_typer(commands.app)
 
 

@@ -182,6 +182,15 @@ class Reference:
                 context["item_user_timestamps"] = [row["timestamp"] for row in rows]
         return context
 
+    def trending(self, day):
+        windows = [
+            [r["item_id"] for r in between(self.interactions, self.start(day - n), self.start(day))]
+            for n in (1, 3, 7, 30)
+        ]
+        top = sorted(set(windows[2]), key=lambda i: (-sum(w.count(i) for w in windows[:3]), i))
+        shares = [window.count(item) / max(len(window), 1) for item in top for window in windows]
+        return {"trending_item_ids": top, "trending_shares": shares}
+
     def example(self, row, model):
         user, item, time = row["user_id"] or "", row["item_id"], row["timestamp"]
         boundary = self.boundary(time)
@@ -202,6 +211,8 @@ class Reference:
             if "impressions" in self.logs:
                 values |= {"request_id": row.get("request_id", ""), "baseline_score": math.nan}
             lists |= self.own(row, "request", "candidate")
+        else:
+            lists |= self.trending(self.day(boundary))
         return lists | {name: [value] for name, value in values.items()}
 
     def drawable(self, time):

@@ -26,7 +26,6 @@ SHOP = Shop(
     days=9,
     impressions_per_day=3000,
     promotion_every=0,
-    weekend_traffic=1.0,
     base_logit=-2.4,
     quality_effect=1.0,
 )

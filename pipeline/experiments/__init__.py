@@ -1,0 +1,1 @@
+"""Comparing and tuning models. Nothing here touches what is served."""
