@@ -14,8 +14,8 @@ from clicktide.schemas.config import Config
 from clicktide.schemas.results import Rows
 
 FIXED_SECONDS = 45
-ROWS_PER_SECOND = 12_000
-DISK_BYTES_PER_ROW = 300
+ROWS_PER_SECOND = 8_000
+DISK_BYTES_PER_ROW = 500
 
 
 class Events(BaseModel):

@@ -121,6 +121,11 @@ def example(user="ann", item="a", history=(), recent=(), states=None, **others):
     return values | others
 
 
+def trending(shares):
+    flat = [share for windows in shares.values() for share in windows]
+    return {"trending_item_ids": list(shares), "trending_shares": flat}
+
+
 def category_of(item):
     return {"a": "x", "b": "x", "c": "y"}.get(item, "")
 

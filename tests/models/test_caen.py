@@ -14,7 +14,7 @@ from clicktide.models.layers.standardize import LIMIT, Standardize
 from tests.models import equations
 from tests.models.encoder_equations import mean
 from tests.models.equations import assert_close, linear
-from tests.models.synthetic import mixed_batch, normal, random_model, randomized, serialized
+from tests.models.synthetic import keys, mixed_batch, normal, random_model, randomized, serialized
 
 LENGTHS = [3, 0, 1, 4]
 OWNERS = np.repeat(np.arange(4, dtype=np.int32), LENGTHS)
@@ -175,3 +175,17 @@ def test_the_loss_is_the_weighted_cross_entropy():
     clicked, weights = (np.array([e[name] for e in examples]) for name in ("clicked", "weight"))
     losses = -clicked * np.log(rates) - (1 - clicked) * np.log(1 - rates)
     assert_close(model.batch_loss(batch, False), np.mean(weights * losses))
+
+
+def test_affinity_pools_the_whole_history_beyond_what_the_gru_reads():
+    model, examples = random_model("caen"), mixed_batch()
+    batch = model.prepare(serialized(examples))[0]
+    pooled = tf.gather(model.encode_users(batch.users)["pooled"], batch.row_users)
+    for example, found in zip(examples, pooled, strict=True):
+        items = example["history_item_ids"] + example["recent_item_ids"]
+        categories = example["history_categories"] + example["recent_categories"]
+        sums = [
+            np.sum(embedding(keys(ids)), axis=0)
+            for embedding, ids in ((model.item, items), (model.category, categories))
+        ]
+        assert_close(found, np.concatenate(sums) / np.sqrt(len(items) + 1))

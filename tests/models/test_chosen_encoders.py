@@ -19,6 +19,7 @@ from clicktide.schemas import models as schema
 from clicktide.schemas.base import DAY
 from clicktide.schemas.errors import InputError
 from clicktide.schemas.stored import Card, Snapshot
+from tests.models import synthetic
 from tests.models.equations import assert_close
 from tests.models.synthetic import (
     MIDNIGHT,
@@ -99,6 +100,7 @@ def test_a_retriever_that_knows_users_is_trained_and_restored_less_a_deleted_one
 
 HISTORIES = {"": [], "ann": [("a", MIDNIGHT - 9 * DAY), ("c", MIDNIGHT - DAY)], "bo": []}
 ITEMS = ["a", "b", "c", "d"]
+TRENDING = synthetic.trending({"b": [0.5, 0.2, 0.1, 0.01], "stranger": [0.3] * 4})
 
 
 def exported(model, folder):
@@ -107,6 +109,7 @@ def exported(model, folder):
         time=MIDNIGHT,
         users=write_examples(users, folder / "users.gz"),
         items=write_examples([example(item=item) for item in ["", *ITEMS]], folder / "items.gz"),
+        trending=write_examples([TRENDING], folder / "trending.gz"),
     )
     day = datetime.date(2023, 11, 13)
     card = Card(
@@ -155,7 +158,7 @@ def test_recommend_agrees_with_examples(tmp_path, encoder):
     with exported(chosen("dmfp", encoder=encoder), tmp_path) as served:
         best = served.predict("recommend", request)
         examples = [
-            example(user, item.decode(), HISTORIES[user])
+            example(user, item.decode(), HISTORIES[user], **TRENDING)
             for user, items in zip(HISTORIES, best["item_ids"], strict=True)
             for item in items
         ]

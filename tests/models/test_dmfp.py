@@ -11,6 +11,8 @@ from tests.models import equations, synthetic
 from tests.models.equations import assert_close
 from tests.models.synthetic import NOW, normal, random_model, randomized, row_of, serialized
 
+AS_PUBLISHED = {"counters": False, "temperature": None}
+
 
 def test_time_decay():
     layer = layers.TimeDecay(rate=0.5)
@@ -95,7 +97,7 @@ def scores_and_targets(model, examples):
 
 
 def test_the_retriever_as_a_whole():
-    model, examples = random_model("dmfp"), synthetic.mixed_batch()
+    model, examples = random_model("dmfp", **AS_PUBLISHED), synthetic.mixed_batch()
     batch = model.prepare(serialized(examples))
     expected = [preference(model, example)[0] for example in examples]
     assert_close(tf.gather(model(batch.users)[0], batch.row_users), expected)
@@ -103,7 +105,9 @@ def test_the_retriever_as_a_whole():
 
 def test_softmax_loss_and_its_penalties(monkeypatch):
     monkeypatch.setattr(retriever, "FORGET", 0.0)
-    model = random_model("dmfp", training={"dropout": 0, "attention_penalty": 0.3, "l2": 0.01})
+    model = random_model(
+        "dmfp", **AS_PUBLISHED, training={"dropout": 0, "attention_penalty": 0.3, "l2": 0.01}
+    )
     examples = synthetic.mixed_batch()
     scores, targets = scores_and_targets(model, examples)
     # Eq. 28. A target outside the vocabulary teaches nothing.
@@ -121,7 +125,7 @@ def test_sampled_softmax_is_near_the_full_one():
     examples = [synthetic.example(f"u{n}", items[7 * n], [(items[n], NOW - 1)]) for n in range(64)]
     losses = []
     for negatives in (4000, 200):
-        plan = synthetic.blueprint("dmfp", training={"negatives": negatives})
+        plan = synthetic.blueprint("dmfp", **AS_PUBLISHED, training={"negatives": negatives})
         model = randomized(synthetic.fresh_model(plan, item=items))
         batch = model.prepare(serialized(examples))
         losses.append(float(model.batch_loss(batch, False)))
@@ -133,7 +137,7 @@ def test_sampled_softmax_is_near_the_full_one():
 
 
 def test_one_negative_loss_draws_an_item_that_the_user_has_not_met():
-    plan = synthetic.blueprint("dmfp", training={"loss": "one_negative"})
+    plan = synthetic.blueprint("dmfp", **AS_PUBLISHED, training={"loss": "one_negative"})
     model = randomized(synthetic.fresh_model(plan, item=["a", "b", "c", "d", "e"]))
     # Three ids have one vector, so that the loss is the same whichever of them is drawn.
     table = model.item.table.numpy()
@@ -147,3 +151,37 @@ def test_one_negative_loss_draws_an_item_that_the_user_has_not_met():
     positive, negative = scores[np.arange(16), targets], scores[:, row_of(model.item, "c")]
     expected = -np.mean(log_expit(positive) + log_expit(-negative)) / 2
     assert_close(model.batch_loss(model.prepare(serialized(examples)), False), expected)
+
+
+def test_default_scores_are_cosines_plus_the_two_boosts():
+    model = random_model("dmfp")
+    shares = {"b": [0.5, 0.2, 0.1, 0.01], "stranger": [0.3] * 4}
+    history = [("a", NOW - 9 * DAY), ("gone", NOW - 5 * DAY), ("a", NOW - 2 * DAY)]
+    examples = [
+        synthetic.example("ann", "c", history, **synthetic.trending(shares)),
+        synthetic.example("bo", "c", snapshot_time=synthetic.MIDNIGHT - DAY),
+    ]
+
+    def unit(vectors):
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    def network(layer, inputs):
+        hidden = np.maximum(inputs @ layer.hidden.kernel.numpy() + layer.hidden.bias.numpy(), 0)
+        return (hidden @ layer.out.kernel.numpy() + layer.out.bias.numpy())[0]
+
+    preferences = np.array([preference(model, example)[0] for example in examples])
+    expected = unit(preferences) @ unit(np.float64(model.item.table)).T / 0.1
+    levels = np.log(np.array(shares["b"]) * 200 + 0.05)
+    trend = network(model.trend, levels) + levels @ model.trend.direct.numpy()[:, 0]
+    expected[0, row_of(model.item, "b")] += trend
+    # Twice in three events, last two days ago.
+    repeat = np.log([2, 3 / 20, 2 / 10 + 0.1, 2.001]) * [1, 0.5, 0.5, 0.1]
+    expected[0, row_of(model.item, "a")] += 3 * network(model.repeat, repeat)
+
+    batch = model.prepare(serialized(examples))
+    found = model(batch.users)[0]
+    assert np.allclose(model.scores(batch, found), expected, atol=1e-4)
+    for rows in ([row_of(model.item, name) for name in names] for names in ("dba", "c")):
+        assert np.allclose(
+            model.scores(batch, found, tf.constant(rows)), expected[:, rows], atol=1e-4
+        )
