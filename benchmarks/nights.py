@@ -14,7 +14,6 @@ from benchmarks.measure import clicktide
 from clicktide.features.simulator import Shop, simulate
 
 WINDOW, NIGHTS = 14, 20
-COMPARED_NIGHTS = (10, 20)
 SHOP = Shop(users=5_000, items=1_200, days=WINDOW + 1 + NIGHTS, impressions_per_day=40_000)
 
 
@@ -33,7 +32,7 @@ def main(work):
     )
     for night in range(NIGHTS + 1):
         until = SHOP.start + timedelta(days=WINDOW + 1 + night)
-        for output in ("nightly", "cold") if night in COMPARED_NIGHTS else ("nightly",):
+        for output in ("nightly", "cold") if night == NIGHTS else ("nightly",):
             shutil.rmtree(work / "cold", ignore_errors=True)
             result = clicktide("run", work / f"{output}.yaml", "--until", until)
             files = (path for path in (work / output).rglob("*") if not path.is_symlink())

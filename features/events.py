@@ -91,6 +91,12 @@ class Events(BaseModel):
             query = f"SELECT day, count(*) FROM {table} GROUP BY day ORDER BY day"
             return dict(database.execute(query).fetchall())
 
+    def has_ordered_ties(self) -> bool:
+        """Whether anything in the logs orders the interactions of one second."""
+        with self.views(Features()) as database:
+            query = "SELECT 1 FROM interactions WHERE sequence != 0 OR nanos != 0 LIMIT 1"
+            return bool(database.execute(query).fetchall())
+
     def day_digests(self, features: Features) -> dict[int, str]:
         """For each day with events, a digest of every row that could reach its examples."""
         # An item's or user's row can matter only from the first day that its id is seen, so

@@ -158,7 +158,7 @@ class Ranker(Model):
         item = self.item(candidates.keys, forget)
         target = tf.concat([item, self.category(candidates.categories, forget)], 1)
         attribute = self.attribute(candidates.state.traits)
-        inputs = [user, target, user * item, user * attribute, self.standardize(candidates.numbers)]
+        inputs = [self.standardize(candidates.numbers), user, target, user * item, user * attribute]
         inputs += [
             self.columns[name](candidates.columns[name], forget) for name in sorted(self.columns)
         ]
@@ -218,7 +218,14 @@ class Ranker(Model):
 
     def before_training(self, batches: tf.data.Dataset) -> None:
         sample = list(batches.take(SAMPLE_BATCHES))
-        self.standardize.adapt(np.concatenate([inputs.candidates.numbers for inputs, _ in sample]))
+        numbers = np.concatenate([inputs.candidates.numbers for inputs, _ in sample])
+        self.standardize.adapt(numbers)
+        # A short log's counters may never vary. Random weights on them would stay random, and be
+        # noise on the day that they do. The numbers are the first layer's first inputs.
+        kernel = [*self.mlp, self.head][0].kernel
+        constant = np.flatnonzero(np.ptp(numbers, axis=0) == 0)
+        blank = tf.zeros([len(constant), kernel.shape[1]])
+        kernel.assign(tf.tensor_scatter_nd_update(kernel, constant[:, None], blank))
         clicks = np.concatenate([labels["clicked"] for _, labels in sample])
         self.head.bias.assign([math.log((clicks.sum() + 1) / ((1 - clicks).sum() + 1))])
 

@@ -47,8 +47,8 @@ def own_columns(tensors: Tensors) -> Tensors:
 def share(keys: tf.Tensor, times: tf.Tensor, enabled: bool) -> tuple[tf.Tensor, tf.Tensor]:
     """The first row of each distinct (key, time), and every row's place among those.
 
-    Rows of one owner and time have the same context, so training parses and encodes it once.
-    Serving does not: its callers' examples need not agree with each other.
+    Rows of one owner and time have the same context, so it is parsed and encoded once.
+    `serving_default` does not: its callers' examples need not agree with each other.
     """
     rows = tf.range(tf.size(keys))
     if not enabled:

@@ -24,17 +24,17 @@ def export(model: Model, tables: Arrays, card: Card, folder: Path) -> None:
     module.weights = model.named_variables()
     module.tables = {name: tf.Variable(tables.pop(name), trainable=False) for name in list(tables)}
     answer: Callable[..., Tensors]
+    score: Callable[..., Tensors]
+    explain: Callable[..., Tensors]
     if isinstance(model, Ranker):
         inputs = ranker_signatures(model.blueprint.features)
-        answer, explain = ranking.rank, functools.partial(ranking.explain, model)
+        answer, score, explain = ranking.rank, ranking.score, ranking.explain
     else:
         inputs = retriever_signatures()
-        answer, explain = retrieval.recommend, functools.partial(retrieval.explain, model)
-
-    explained = tf.function(lambda examples: explain(examples), autograph=False)
+        answer, score, explain = retrieval.recommend, retrieval.score, retrieval.explain
     functions: dict[str, Callable[[Tensors], Tensors]] = {
-        "explain": lambda request: explained(request["examples"]),
-        "serving_default": lambda request: {"scores": explained(request["examples"])["scores"]},
+        "serving_default": lambda request: score(model, request["examples"]),
+        "explain": lambda request: explain(model, request["examples"]),
     }
     from_snapshot = functools.partial(answer, model, module.tables)
     signatures = {name: _trace(functions.get(name, from_snapshot), inputs[name]) for name in inputs}

@@ -48,9 +48,17 @@ def _filled(values: tf.Tensor, column: Column | None) -> tf.Tensor:
     return tf.where(missing, column.fill, values)
 
 
-def explain(model: Ranker, examples: tf.Tensor) -> Tensors:
-    """Each example's score, and what the model made of its item's price."""
+def score(model: Ranker, examples: tf.Tensor) -> Tensors:
     batch = parse_ranker_batch(model.blueprint, examples, shared=False)
+    return {"scores": model.probabilities(model(batch).logits)}
+
+
+def explain(model: Ranker, examples: tf.Tensor) -> Tensors:
+    """Each example's score, and what the model made of its item's price.
+
+    It is for the pipeline's own examples, in which one id at one time has one context.
+    """
+    batch = parse_ranker_batch(model.blueprint, examples, shared=True)
     scores, candidates = model(batch), batch.candidates
     traits = dict(zip(STATE_TRAITS, tf.unstack(candidates.state.traits, axis=1), strict=False))
     rows, slots = tf.size(examples), model.blueprint.features.states + 1

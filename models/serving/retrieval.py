@@ -39,6 +39,13 @@ def recommend(model: Retriever, tables: Tables, request: Tensors) -> Tensors:
     }
 
 
+def score(model: Retriever, examples: tf.Tensor) -> Tensors:
+    batch = model.parse(examples, shared=False)
+    rows, places = tf.unique(model.item.rows(batch.targets))
+    scores = model.scores(batch, model(batch.users)[0], rows)
+    return {"scores": tf.gather(scores, places[:, None], batch_dims=1)[:, 0]}
+
+
 def explain(model: Retriever, examples: tf.Tensor) -> Tensors:
     """Each example's score, and its item's rank among all that the model was trained on.
 
@@ -47,15 +54,13 @@ def explain(model: Retriever, examples: tf.Tensor) -> Tensors:
     batch = model.parse(examples, shared=False)
     preferences, _ = model(batch.users)
     targets = model.item.rows(batch.targets)
-    all_scores = _bar(model, model.scores(batch, preferences), batch.users, model.item.keys, None)
+    scores = model.scores(batch, preferences)
+    all_scores = _bar(model, scores, batch.users, model.item.keys, None)
     target = tf.gather(all_scores, targets[:, None], batch_dims=1)
-    # Apart from the whole catalogue's, so that `serving_default` does not pay for that.
-    rows, places = tf.unique(targets)
-    own = tf.gather(model.scores(batch, preferences, rows), places[:, None], batch_dims=1)
     rank = tf.reduce_sum(tf.cast(all_scores >= target, tf.int32), 1)
     catalogue = model.item.table.shape[0] - 1
     return {
-        "scores": tf.squeeze(own, 1),
+        "scores": tf.gather(scores, targets[:, None], batch_dims=1)[:, 0],
         "rank": tf.where(target[:, 0] > NO_ITEM_SCORE, rank, 0),
         "top": tf.math.top_k(all_scores, min(TOP, catalogue)).indices,
         "catalogue": tf.fill(tf.shape(rank), catalogue),

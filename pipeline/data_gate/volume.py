@@ -10,7 +10,7 @@ from clicktide.schemas.results import Check
 
 SHORT_LEVEL_DAYS = 3
 LONG_LEVEL_DAYS = 14
-UNSEEN_WEEKEND = 0.65
+UNSEEN_WEEKEND = 0.57
 MOST_FROM_ONE_WEEK = 1.5
 
 

@@ -43,7 +43,7 @@ def features(config: ConfigLike, user: str, item: str, at: Time) -> RankerView:
             name="caen",
             features=config.features,
             caen=config.caen,
-            ordered_ties=_has_ordered_ties(events.model_copy(update={"before": 2**32})),
+            ordered_ties=events.model_copy(update={"before": 2**32}).has_ordered_ties(),
         )
         return RankerView(
             user_id=user,
@@ -63,19 +63,13 @@ def _impression(
     own = features.own("request", "candidate")
     selected = ", ".join(["price", *(f't."{name}" AS "column/{name}"' for name in own)])
     with events.views(features) as database:
-        found: pa.Table = database.execute(
+        found: pa.Table = database.sql(
             f"""SELECT {selected} FROM impressions t
                 WHERE coalesce(user_id, '') = ? AND item_id = ? AND timestamp = ?
                 ORDER BY ALL LIMIT 1""",
-            [user, item, time],
+            params=[user, item, time],
         ).to_arrow_table()
     if len(found):
         return True, found
     defaults = {f"column/{name}": features.columns[name].fill for name in own}
     return False, pa.Table.from_pylist([defaults], found.schema)
-
-
-def _has_ordered_ties(events: Events) -> bool:
-    with events.views(Features()) as database:
-        query = "SELECT 1 FROM interactions WHERE sequence != 0 OR nanos != 0 LIMIT 1"
-        return bool(database.execute(query).fetchall())

@@ -79,7 +79,7 @@ def build_examples(job: Job, plan: Plan, model: ModelName, folder: Path) -> None
             start = f"Warm start from version {live.number}, trained through {through}."
         result.models[model] = ModelResult(start=start)
 
-        # Slices by the user's own features, or by the fixed columns, are in every example already.
+        # The category is in every example already.
         slices = [name for name in config.evaluation.slices if name not in RESERVED_COLUMNS]
 
         def build(features: Features, days: list[int]) -> list[Day]:

@@ -125,8 +125,6 @@ def _plan(job: Job, logs: CleanLogs) -> Plan:
 
     with events.views(Features()) as database:
         [(last_event,)] = database.execute(f"SELECT max(timestamp) FROM {table}").fetchall()
-        ordered = "SELECT 1 FROM interactions WHERE sequence != 0 OR nanos != 0 LIMIT 1"
-        ordered_ties = bool(database.execute(ordered).fetchall())
     latest = max(int(calendar.start(days[-1] + 1)), min(events.before, last_event + 1))
     before = int(calendar.boundary(latest, config.features.snapshot_every))
     return Plan(
@@ -135,7 +133,7 @@ def _plan(job: Job, logs: CleanLogs) -> Plan:
         eval_first=eval_first,
         eval_last=days[-1],
         latest=before,
-        ordered_ties=ordered_ties,
+        ordered_ties=events.has_ordered_ties(),
         digest=_digest(events.model_copy(update={"before": before})),
     )
 

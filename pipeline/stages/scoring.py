@@ -28,7 +28,7 @@ from clicktide.schemas.results import ItemTimeline, StateAttention
 from clicktide.schemas.signatures import UNCHANGED
 
 Columns = dict[str, np.ndarray]
-BATCH_ROWS = 2048
+BATCH_ROWS = 4096
 SCORES_PER_BATCH = 2**24
 SCORES_IN_ALL = 2**34
 """Ranking the whole catalogue for more rows than this allows is done on a sample."""
@@ -85,8 +85,7 @@ class RankerScoring:
             opened = scored["states"] > rows["state_prices/lengths"]
             if (differs := opened | (rows["recent_timestamps/lengths"] > 0)).any():
                 plain = merge(pa.array(records[differs], pa.large_binary()), self._as_rank)
-                request = {"examples": plain.to_numpy(zero_copy_only=False)}
-                stale[differs] = model.predict("serving_default", request)["scores"]
+                stale[differs] = _scores(model, plain.to_numpy(zero_copy_only=False))
             columns = {
                 "request_id": np.full(len(records), b"", object),
                 **{name: rows[name] for name in self.copied},
@@ -103,9 +102,7 @@ class RankerScoring:
 
     def score_live(self, model: SessionModel, days: list[Day]) -> Iterator[dict[str, pa.Array]]:
         for records, _ in _batches(days, {}, BATCH_ROWS):
-            yield {
-                "live": pa.array(model.predict("serving_default", {"examples": records})["scores"])
-            }
+            yield {"live": pa.array(_scores(model, records))}
 
 
 class RetrieverScoring:
@@ -157,6 +154,11 @@ def _batches(
     for batch in records.batch(size).prefetch(2):
         rows = parse(batch, fields) if fields else {}
         yield batch.numpy(), {name: values.numpy() for name, values in rows.items()}
+
+
+def _scores(model: SessionModel, records: np.ndarray) -> np.ndarray:
+    """`explain` encodes each user and item once, so it is faster than `serving_default`."""
+    return model.predict("explain", {"examples": records})["scores"]
 
 
 def _counter(rows: Columns, name: str) -> np.ndarray:

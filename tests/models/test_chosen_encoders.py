@@ -47,7 +47,7 @@ def chosen(name, room=3, **settings):
 
 
 def scores(model, examples):
-    explain = ranking.explain if model.name == "caen" else retrieval.explain
+    explain = ranking.score if model.name == "caen" else retrieval.explain
     return explain(model, serialized(examples))["scores"].numpy()
 
 

@@ -8,13 +8,21 @@ from clicktide.models.inputs.candidates import parse_ranker_batch
 from clicktide.models.inputs.lists import take_or_zero
 from clicktide.models.serving import ranking, retrieval
 from tests.models.equations import assert_close
-from tests.models.synthetic import NOW, example, mixed_batch, random_model, row_of, serialized
+from tests.models.synthetic import (
+    NOW,
+    example,
+    mixed_batch,
+    random_model,
+    row_of,
+    serialized,
+    trending,
+)
 
 both_models = pytest.mark.parametrize("name", ["caen", "dmfp"])
 
 
 def scores(model, examples):
-    explain = ranking.explain if model.name == "caen" else retrieval.explain
+    explain = ranking.score if model.name == "caen" else retrieval.explain
     return explain(model, serialized(examples))["scores"].numpy()
 
 
@@ -90,6 +98,7 @@ def test_unknown_is_not_padding_and_ids_are_text(name):
 @pytest.mark.parametrize("examples", [mixed_batch(), [example("", "d")]], ids=["mixed", "empty"])
 def test_scores_and_gradients_are_finite(name, settings, examples):
     model = random_model(name, **settings)
+    examples = [row | trending({"a": [0.5, 0.2, 0.1, 0.01]}) for row in examples]
     with tf.GradientTape() as tape:
         total = model.batch_loss(model.prepare(serialized(examples)), True)
     gradients = [tf.convert_to_tensor(g) for g in tape.gradient(total, model.trainable_weights)]

@@ -87,7 +87,7 @@ def test_every_weight_is_named_and_restored_less_the_deleted_users():
     assert {id(weight) for weight in model.weights} == {id(weight) for weight in named.values()}
     restored = restore_model(model.blueprint, arrays(named), keys(["idle"]).numpy())
     assert row_of(restored.user, "idle") == 0 < row_of(model.user, "idle")
-    assert_close(*(ranking.explain(m, examples)["scores"] for m in (restored, model)))
+    assert_close(*(ranking.score(m, examples)["scores"] for m in (restored, model)))
 
 
 def test_scores_stay_calibrated_with_sampled_negatives_and_position_bias(tmp_path):
@@ -104,7 +104,7 @@ def test_scores_stay_calibrated_with_sampled_negatives_and_position_bias(tmp_pat
     assert (1 - kept).sum() / (2000 - clicks) == pytest.approx(0.25, abs=0.04)
 
     Trainer(model, 16_000, seed=0).fit_cold(period(examples, tmp_path / "rows.gz"), None)
-    scores = ranking.explain(model, serialized([example("", item) for item in rates]))["scores"]
+    scores = ranking.score(model, serialized([example("", item) for item in rates]))["scores"]
     assert scores.numpy() == pytest.approx(list(rates.values()), rel=0.2)
 
 
@@ -154,3 +154,12 @@ def test_a_log_without_users_teaches_the_retriever_what_is_popular(tmp_path):
         for number, item in enumerate(items)
     ]
     assert recall_at_10(tmp_path, rows) > 0.55
+
+
+def test_a_counter_that_never_varied_in_training_moves_no_score(tmp_path):
+    examples = [example("", item, clicked=n % 2) for n, item in enumerate("cd" * 50)]
+    model = fresh_model(blueprint("caen"))
+    Trainer(model, 100, seed=0).fit_cold(period(examples, tmp_path / "rows.gz"), None)
+    counters = [[value] * len(examples[0]["item_counters"]) for value in (1.0, 500.0)]
+    later = serialized([example("", "c", item_counters=values) for values in counters])
+    assert_close(*ranking.score(model, later)["scores"])

@@ -26,7 +26,7 @@ GROUPS = {
         VarHandleOp""",
     "rnn_ops": "GRUBlockCell",
     "sparse": "SparseTensorDenseMatMul",
-    "state": "ScatterNd TensorScatterUpdate",
+    "state": "ScatterNd TensorScatterAdd TensorScatterUpdate",
     "string": "StaticRegexFullMatch StringJoin StringToHashBucketFast",
 }
 LINKED = {op for ops in GROUPS.values() for op in ops.split()}
