@@ -83,7 +83,7 @@ def _floor(rows: Slice, gate: ModelGate) -> Check:
     elif auc.value < gate.min_auc:
         reason = (
             f"AUC {auc.value:.3f} is under the floor of {floor:.3f}, where chance is 0.5: "
-            "the model has learned little or nothing that holds on the evaluation rows."
+            "the model has learned too little that holds on the evaluation rows."
         )
     else:
         size = f"{rows.examples:,} rows" if rows.clicks is None else f"{rows.clicks:,} clicks"

@@ -84,7 +84,7 @@ def test_one_collapsed_model_is_not_a_bad_day(night):
     assert not failed(night(shuffled(ranker_columns(0), "live")))
     judgement = night(shuffled(ranker_columns(0), "candidate"))
     assert judgement.bad_day is None
-    assert "learned little or nothing" in failed(judgement)["AUC floor"]
+    assert "learned too little" in failed(judgement)["AUC floor"]
 
 
 @pytest.mark.parametrize("count", [1, 5000])
