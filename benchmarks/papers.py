@@ -38,9 +38,15 @@ def ranker(epochs, **settings):
     }
 
 
-def retriever(history=200, width=128, **training):
-    dmfp = {"exclude_seen": True, "counters": False, "width": width, "training": training}
-    return {"dmfp": dmfp | {"history": 20}, "features": {"history": history}}
+def retriever(history=200, width=128, temperature=0.1, **training):
+    dmfp = {"exclude_seen": True, "counters": False, "history": 20}
+    dmfp |= {"width": width, "temperature": temperature, "training": training}
+    return {"dmfp": dmfp, "features": {"history": history}}
+
+
+FOR_CLOTHING = retriever(
+    width=256, temperature=0.125, embedding_learning_rate=0.2, attention_penalty=0, max_epochs=6
+)
 
 
 # name: (data set, settings, arguments)
@@ -49,7 +55,7 @@ RUNS = {
     "caen-simulator": ("simulator", ranker(1), CAEN_TABLES),
     "caen-audience": ("audience", {}, ["item_encoder=none", "caen"]),
     "best-beauty": ("beauty", retriever(dropout=0.3), ["dmfp", *LEAVE_ONE_OUT]),
-    "best-clothing": ("clothing", retriever(dropout=0.3), ["dmfp", *LEAVE_ONE_OUT]),
+    "best-clothing": ("clothing", FOR_CLOTHING, ["dmfp", *LEAVE_ONE_OUT]),
     "dmfp-clothing": ("clothing", retriever(width=64, max_epochs=2), DMFP_TABLES + LEAVE_ONE_OUT),
     "dmfp-ml-100k": ("ml-100k", retriever(400, 64, max_epochs=2), DMFP_TABLES + LEAVE_ONE_OUT),
     "decay-beauty": (
