@@ -15,6 +15,7 @@ from clicktide.schemas.features import Features
 from clicktide.schemas.model_gate import ModelGate
 from clicktide.schemas.models import ModelName, Ranker, Retriever, VisitorEncoder
 from clicktide.schemas.sources import Data
+from clicktide.schemas.stored import Blueprint
 from clicktide.schemas.tables import RESERVED_COLUMNS
 
 MAX_CONFIG_BYTES = 256 * 1024
@@ -104,6 +105,10 @@ class Config(Section):
     @property
     def serving_path(self) -> str:
         return self.serving.path or str(self.output / "serving")
+
+    def blueprint(self, model: ModelName, ordered_ties: bool) -> Blueprint:
+        section = {model: getattr(self, model)}
+        return Blueprint(name=model, features=self.features, ordered_ties=ordered_ties, **section)
 
     def relative_to(self, folder: Path) -> "Config":
         """This config with its paths made absolute, as seen from a folder."""

@@ -24,7 +24,6 @@ from clicktide.pipeline.experiments.workbench import Workbench
 from clicktide.pipeline.stages.scoring import SCORES_PER_BATCH
 from clicktide.schemas.config import Config
 from clicktide.schemas.examples import event_fields, label_fields
-from clicktide.schemas.stored import Blueprint
 
 BATCH_ROWS = 1024
 
@@ -42,12 +41,7 @@ def run_trial(bench: Workbench, config: Config, seed: int) -> Trial:
     name, dataset = bench.model, bench.dataset(config.features)
     start = time.perf_counter()
     keras.utils.set_random_seed(seed)
-    blueprint = Blueprint(
-        name=name,
-        features=config.features,
-        ordered_ties=bench.plan.ordered_ties,
-        **{name: getattr(config, name)},
-    )
+    blueprint = config.blueprint(name, bench.plan.ordered_ties)
     vocabularies = read_vocabularies(dataset.id_counts, blueprint.settings.training.min_count)
     model = new_model(blueprint, vocabularies)
     rows = dataset.train.rows + (dataset.validation.rows if dataset.validation else 0)

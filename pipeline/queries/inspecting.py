@@ -14,7 +14,6 @@ from clicktide.pipeline.queries.view import RankerView
 from clicktide.pipeline.times import Time, to_seconds
 from clicktide.schemas.config import ConfigLike, load_config
 from clicktide.schemas.features import Features
-from clicktide.schemas.stored import Blueprint
 
 
 def features(config: ConfigLike, user: str, item: str, at: Time) -> RankerView:
@@ -39,12 +38,8 @@ def features(config: ConfigLike, user: str, item: str, at: Time) -> RankerView:
         for name, value in {**codes, "user_id": user, "item_id": item, "timestamp": time}.items():
             row = row.append_column(name, [[value]])
         [examples] = build_examples(index, "caen", row)
-        blueprint = Blueprint(
-            name="caen",
-            features=config.features,
-            caen=config.caen,
-            ordered_ties=events.model_copy(update={"before": 2**32}).has_ordered_ties(),
-        )
+        all_events = events.model_copy(update={"before": 2**32})
+        blueprint = config.blueprint("caen", all_events.has_ordered_ties())
         return RankerView(
             user_id=user,
             item_id=item,

@@ -61,12 +61,7 @@ def snapshot_for(job: Job, plan: Plan, features: Features) -> Snapshot:
 def build_examples(job: Job, plan: Plan, model: ModelName, folder: Path) -> None:
     config = job.config
     with job.stage(f"examples {model}") as result:
-        blueprint = Blueprint(
-            name=model,
-            features=config.features,
-            ordered_ties=plan.ordered_ties,
-            **{model: getattr(config, model)},
-        )
+        blueprint = config.blueprint(model, plan.ordered_ties)
         live = live_version(config, model)
         cold = _why_cold(blueprint, live.card if live else None, plan)
         train_days = plan.train_days
