@@ -10,7 +10,7 @@ import clicktide.models  # noqa: F401
 HISTORY = 20
 
 
-def deepctr_din(users, items, categories, mlp):
+def deepctr_din(users, items, categories, mlp, **options):
     """DeepCTR's DIN, with our widths and history length."""
     # On import DeepCTR asks its registry for a newer version. A benchmark stays offline.
     sys.modules["deepctr.utils"] = types.SimpleNamespace(check_version=lambda version: None)
@@ -23,7 +23,7 @@ def deepctr_din(users, items, categories, mlp):
         VarLenSparseFeat(SparseFeat(f"hist_{name}", *size, embedding_name=name), HISTORY)
         for name, size in sizes.items()
     ]
-    return DIN(columns, list(sizes), dnn_hidden_units=mlp)
+    return DIN(columns, list(sizes), dnn_hidden_units=mlp, **options)
 
 
 def din_rows(random, rows, users, items, categories):
