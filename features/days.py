@@ -16,6 +16,7 @@ from clicktide.features.indexing import TIE, write_arrow
 from clicktide.features.shards import Shard, ShardSummary, write_shards
 from clicktide.schemas import examples
 from clicktide.schemas.models import ModelName
+from clicktide.schemas.runner import Runner
 
 SHARD_ROWS = 50_000
 ORDERING = ("day", "user_order", "item_order")
@@ -45,6 +46,7 @@ def build_days(
     cache: Path,
     slices: Sequence[str] = (),
     workers: int | None = None,
+    runner: Runner | None = None,
 ) -> list[Day]:
     """The examples of those of these days that have rows."""
     events = index.info.events
@@ -56,7 +58,7 @@ def build_days(
         folders[day] = cache / f"{to_date(day)}-{key}"
     missing = {day: folder for day, folder in folders.items() if not folder.exists()}
     if missing:
-        _build(index, model, missing, sizes, slices, workers)
+        _build(index, model, missing, sizes, slices, workers, runner)
     return [_describe(day, folder, day in missing) for day, folder in folders.items()]
 
 
@@ -67,6 +69,7 @@ def _build(
     sizes: dict[int, int],
     slices: Sequence[str],
     workers: int | None,
+    runner: Runner | None,
 ) -> None:
     table = f"{model}_rows"
     with index.info.events.views(index.features) as database:
@@ -86,7 +89,7 @@ def _build(
             start, stop = (offset + sizes[day] * edge // count for edge in (part, part + 1))
             shards.append(Shard(table, start, stop, folder / f"{part:05}.tfrecord.gz"))
         offset += sizes[day]
-    write_shards(index.folder, model, shards, workers)
+    write_shards(index.folder, model, shards, workers, runner)
     (index.folder / f"{table}.arrow").unlink()
     for day, folder in folders.items():
         folder.parent.mkdir(parents=True, exist_ok=True)

@@ -100,7 +100,7 @@ def forget_runs(job: Job, train: bool) -> None:
 
 def _settings(job: Job) -> str:
     """All that decides the outcome, given the rows. Where files lie does not."""
-    config = job.config.model_dump_json(exclude={"data", "output", "workers"})
+    config = job.config.model_dump_json(exclude={"data", "output", "workers", "beam"})
     return _digest((_code_digest(), config, sorted(job.config.data.sources), job.since))
 
 

@@ -14,6 +14,7 @@ from clicktide.schemas.errors import InputError
 from clicktide.schemas.features import Features
 from clicktide.schemas.model_gate import ModelGate
 from clicktide.schemas.models import ModelName, Ranker, Retriever, VisitorEncoder
+from clicktide.schemas.runner import Runner
 from clicktide.schemas.sources import Data
 from clicktide.schemas.stored import Blueprint
 from clicktide.schemas.tables import RESERVED_COLUMNS
@@ -79,6 +80,8 @@ class Config(Section):
     seed: int = Field(0, ge=0, lt=2**31)
     workers: PositiveInt | None = None
     """Processes that build examples. The default is one for each usable core."""
+    beam: Runner | None = None
+    """Where examples, TFMA and `score` run. The default is this machine."""
 
     @field_validator("timezone")
     @classmethod
@@ -122,11 +125,13 @@ class Config(Section):
             if hasattr(source, "path")
         }
         serving = {"path": self.serving.path and resolve(self.serving.path)}
+        beam = self.beam and self.beam.model_copy(update={"shared": resolve(self.beam.shared)})
         return self.model_copy(
             update={
                 "data": self.data.model_copy(update=sources),
                 "output": folder / self.output.expanduser(),
                 "serving": self.serving.model_copy(update=serving),
+                "beam": beam,
             }
         )
 

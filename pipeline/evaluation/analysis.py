@@ -1,14 +1,16 @@
 """Runs a TFMA evaluation on a predictions file, and reads one back."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
 import tensorflow_model_analysis as tfma
-from apache_beam.options.pipeline_options import PipelineOptions
 from tensorflow_model_analysis.proto import config_pb2
 from tensorflow_model_analysis.writers import eval_config_writer
 
+from clicktide.features.runners.jobs import beam_job
+from clicktide.features.runners.parcels import Parcel
 from clicktide.pipeline.evaluation.extensions import SliceMetrics, slice_extracts
 from clicktide.pipeline.evaluation.view import (
     DIFFERENCE,
@@ -19,9 +21,12 @@ from clicktide.pipeline.evaluation.view import (
 )
 from clicktide.schemas.errors import InputError
 from clicktide.schemas.models import ModelName
+from clicktide.schemas.runner import Runner
 
 
-def evaluate(model: ModelName, predictions: Path, output: Path, seed: int = 0) -> None:
+def evaluate(
+    model: ModelName, predictions: Path, output: Path, seed: int = 0, runner: Runner | None = None
+) -> None:
     """Write a folder that `tfma.load_eval_result` opens. The seed deals users into groups."""
     config = config_pb2.EvalConfig(
         model_specs=[config_pb2.ModelSpec(model_type=model)],
@@ -37,21 +42,25 @@ def evaluate(model: ModelName, predictions: Path, output: Path, seed: int = 0) -
             )
         ],
     )
-    writers = [
-        tfma.writers.EvalConfigWriter(str(output), config, data_file_format="parquet"),
-        tfma.writers.MetricsPlotsAndValidationsWriter(
-            {key: str(output / key) for key in (tfma.METRICS_KEY, tfma.PLOTS_KEY)}, config
-        ),
-    ]
-    options = PipelineOptions(["--runner=FnApiRunner", "--direct_running_mode=in_memory"])
-    with beam.Pipeline(options=options) as pipeline:
+    with beam_job("evaluation", runner) as job:
+        sink = job.sink(output)
+        writers = [
+            tfma.writers.EvalConfigWriter(sink, config, data_file_format="parquet"),
+            tfma.writers.MetricsPlotsAndValidationsWriter(
+                {key: f"{sink}/{key}" for key in (tfma.METRICS_KEY, tfma.PLOTS_KEY)}, config
+            ),
+        ]
         _ = (
-            pipeline
-            | beam.Create([predictions])
-            | "ExtractSlices" >> beam.FlatMap(slice_extracts, model, seed)
+            job.spread([job.send(predictions)])
+            | "ExtractSlices" >> beam.FlatMap(_extracts, model, seed)
             | "Evaluate" >> tfma.evaluators.MetricsPlotsAndValidationsEvaluator(config).ptransform
             | tfma.WriteResults(writers)
         )
+
+
+def _extracts(predictions: Parcel, model: ModelName, seed: int) -> Iterator[dict[str, Any]]:
+    with predictions.open() as path:
+        yield from slice_extracts(path, model, seed)
 
 
 def load_evaluation(output: Path | str) -> Evaluation:

@@ -8,10 +8,12 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from apache_beam.options.pipeline_options import PipelineOptions
 
+from clicktide.features.runners.jobs import beam_job
+from clicktide.features.runners.parcels import Outbox, Parcel
 from clicktide.models.serving.session import SessionModel
 from clicktide.pipeline.queries.local import signature_inputs
+from clicktide.schemas.runner import Runner
 from clicktide.schemas.signatures import Input
 
 CALL_ROWS = 4096
@@ -19,28 +21,34 @@ MAX_CANDIDATES = 512
 _COLUMNS = {"item_ids": "item_id", "prices": "price"}
 
 
-def score_groups(export: Path, pairs: Path, folder: Path) -> list[Path]:
-    """Write an array of scores for each row group. Only one group is in memory at a time."""
-    files = [folder / f"{group}.npy" for group in range(pq.read_metadata(pairs).num_row_groups)]
-    with beam.Pipeline(options=PipelineOptions(["--runner=FnApiRunner"])) as pipeline:
-        groups = pipeline | beam.Create(enumerate(files), reshuffle=False)
-        _ = groups | beam.ParDo(_ScoreGroup(export, pairs))
-    return files
+def score_groups(export: Path, pairs: Path, folder: Path, runner: Runner | None) -> list[Path]:
+    """Write an array of scores for each row group. A worker holds one group at a time."""
+    groups = range(pq.read_metadata(pairs).num_row_groups)
+    with beam_job("score", runner) as job:
+        elements = job.spread([(group, job.outbox(folder)) for group in groups])
+        _ = elements | beam.ParDo(_ScoreGroup(job.send(export), job.send(pairs)))
+    return [_scores_file(folder, group) for group in groups]
+
+
+def _scores_file(folder: Path, group: int) -> Path:
+    return folder / f"{group}.npy"
 
 
 class _ScoreGroup(beam.DoFn):
-    def __init__(self, export: Path, pairs: Path) -> None:
+    def __init__(self, export: Parcel, pairs: Parcel) -> None:
         self.export, self.pairs = export, pairs
 
     def setup(self) -> None:
         self.resources = contextlib.ExitStack()
-        self.model = self.resources.enter_context(SessionModel(self.export))
-        self.file = self.resources.enter_context(pq.ParquetFile(self.pairs))
+        enter = self.resources.enter_context
+        self.model = enter(SessionModel(enter(self.export.open())))
+        self.file = enter(pq.ParquetFile(enter(self.pairs.open())))
 
-    def process(self, element: tuple[int, Path]) -> list[str]:
-        group, path = element
-        np.save(path, score_rows(self.model, self.file.read_row_group(group)))
-        return [str(path)]
+    def process(self, element: tuple[int, Outbox]) -> None:
+        group, outbox = element
+        scores = score_rows(self.model, self.file.read_row_group(group))
+        with outbox.open() as folder:
+            np.save(_scores_file(folder, group), scores)
 
     def teardown(self) -> None:
         self.resources.close()

@@ -72,7 +72,7 @@ def score(
         from clicktide.pipeline.queries.batches import score_groups
 
         with live.store.local(live.number) as export:
-            scores = score_groups(export, read.path, folder)
+            scores = score_groups(export, read.path, folder, config.beam)
         _write(read, scores, draft := folder / "scores.parquet")
         flush_to_disk(draft)
         draft.replace(output)

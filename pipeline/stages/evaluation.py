@@ -59,7 +59,7 @@ def evaluate_candidate(job: Job, plan: Plan, examples: Path, model: Path, folder
             )
             outcome.checks = [Check(name="against live", passed=False, reason=reason)]
 
-        evaluate(name, predictions, folder, config.seed)
+        evaluate(name, predictions, folder, config.seed, config.beam)
         # The report's copy outlives the artifacts, which only the newest run keeps.
         outcome.evaluation = str(shutil.copytree(folder, job.report_folder / "evaluation" / name))
         outcome.metrics = load_evaluation(folder).headline()

@@ -54,7 +54,8 @@ def snapshot_for(job: Job, plan: Plan, features: Features) -> Snapshot:
     path = index.folder / "snapshot.json"
     if not path.exists():
         time = plan.snapshot_time(index.calendar, features)
-        save(write_snapshot(index, time, index.folder / "snapshot"), path)
+        # Beside the index, all of whose files are sent to a runner's workers.
+        save(write_snapshot(index, time, index.folder.with_suffix(".snapshot")), path)
     return load(Snapshot, path)
 
 
@@ -80,7 +81,7 @@ def build_examples(job: Job, plan: Plan, model: ModelName, folder: Path) -> None
         def build(features: Features, days: list[int]) -> list[Day]:
             index = index_for(job, plan, features)
             cache = job.places.examples / model
-            return build_days(index, model, days, cache, slices, config.workers)
+            return build_days(index, model, days, cache, slices, config.workers, config.beam)
 
         days = build(config.features, [*train_days, *plan.eval_days])
         manifest = Manifest(

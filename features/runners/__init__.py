@@ -1,0 +1,1 @@
+"""Runs Beam pipelines, in this process or on the runner that the config names."""
