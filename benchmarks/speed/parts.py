@@ -1,16 +1,22 @@
 """Who competes in each part, and at which sizes."""
 
+import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks.measure import Result
+import yaml
+
+from benchmarks.measure import Result, clicktide
 from benchmarks.speed import shops
 from benchmarks.speed.trial import Trial
+from clicktide.features.simulator.logs import CONFIG
 
 PAPER_MLP = {"mlp": (1024, 512, 128)}
 DIN = {"user_encoder": "din", "item_encoder": "none", "counters": False, "affinity": False}
+ONE_EPOCH = {"training": {"max_epochs": 1}}
 TIMED_SECONDS = 10
+REFUSED = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,31 @@ def _train(function: str, trial: Trial, **arguments: object) -> Result:
     folder = shops.training_records(trial)
     seconds = 1 if trial.tiny else TIMED_SECONDS
     return trial.call(f"training.{function}", folder=folder, seconds=seconds, **arguments)
+
+
+def _from_logs(function: str, trial: Trial) -> Result:
+    logs = shops.shop_logs(trial)
+    return trial.call(function, logs=logs, folder=trial.scratch) | {"rows": shops.impressions(logs)}
+
+
+def _run(trial: Trial, hot_item: bool = False, **settings: object) -> Result:
+    """A cold `clicktide run`. A run that a gate cut short is no measurement."""
+    logs, path = shops.shop_logs(trial, hot_item), trial.scratch / CONFIG
+    data = yaml.safe_load((logs / CONFIG).read_text())["data"]
+    config = {"data": {table: str(logs / name) for table, name in data.items()}, "output": "output"}
+    path.write_text(yaml.safe_dump(config | settings))
+    result = clicktide("run", path, log=trial.log)
+    models = result["models"]
+    evaluated = models and all(model["metrics"] for model in models.values())
+    if result["exit_code"] not in (0, REFUSED) or not evaluated:
+        raise subprocess.CalledProcessError(result["exit_code"], "clicktide run")
+    facts = {
+        "caen auc": round(models["caen"]["metrics"]["auc"], 4),
+        **{f"{n} examples/s": round(m["train_examples_per_second"]) for n, m in models.items()},
+        "models refused": sum(not model["pushed"] for model in models.values()),
+    }
+    kept = {key: result[key] for key in ("wall", "cpu", "peak_gb", "seconds")}
+    return kept | {"rows": result["rows"]["impressions"]["used"], "facts": facts}
 
 
 PARTS = {
@@ -64,5 +95,37 @@ PARTS = {
             ),
             ("dmfp", "plain-dmfp"),
         ],
+    ),
+    "examples": Part(
+        unit="impressions",
+        sizes=(100_000, 1_000_000),
+        tiny_sizes=(10_000,),
+        contenders={
+            "row-wise": partial(_from_logs, "plain_beam.write"),
+            "clicktide": partial(_from_logs, "records.examples_stage"),
+        },
+        pairs=[("row-wise", "clicktide")],
+    ),
+    "run": Part(
+        unit="impressions",
+        sizes=(100_000, 1_000_000),
+        tiny_sizes=(10_000,),
+        contenders={
+            "stock-tfx": partial(_from_logs, "stock_tfx.run"),
+            "clicktide": partial(_run, models=["caen"], caen=PAPER_MLP | ONE_EPOCH),
+            "clicktide-default": _run,
+        },
+        pairs=[("stock-tfx", "clicktide"), ("stock-tfx", "clicktide-default")],
+    ),
+    "scale": Part(
+        unit="impressions",
+        sizes=(2_000_000, 20_000_000),
+        tiny_sizes=(10_000, 20_000),
+        contenders={
+            "clicktide": partial(_run, caen=ONE_EPOCH, dmfp=ONE_EPOCH),
+            "hot-item": partial(_run, hot_item=True, caen=ONE_EPOCH, dmfp=ONE_EPOCH),
+        },
+        pairs=[("hot-item", "clicktide")],
+        growth="clicktide",
     ),
 }

@@ -61,7 +61,7 @@ class Reader:
     """Parses only the columns that a model reads, and turns their ids into row numbers."""
 
     def __init__(self, columns: Iterable[str], vocabularies: Mapping[str, Sequence[str]]) -> None:
-        self.spec = {name: _feature(FIELDS[name]) for name in columns}
+        self.spec = feature_spec(columns)
         self.tables = {
             owner: tf.lookup.StaticHashTable(
                 tf.lookup.KeyValueTensorInitializer(
@@ -80,7 +80,13 @@ class Reader:
         return rows
 
 
-def _feature(field: examples.Field) -> tf.io.RaggedFeature | tf.io.FixedLenFeature:
-    if field.size is None:
-        return tf.io.RaggedFeature(tf.as_dtype(field.dtype), row_splits_dtype=tf.int64)
-    return tf.io.FixedLenFeature([field.size] if field.size else [], tf.as_dtype(field.dtype))
+def feature_spec(columns: Iterable[str], ids: tf.DType = tf.string) -> dict[str, object]:
+    spec = {}
+    for name in columns:
+        size, dtype = FIELDS[name].size, tf.as_dtype(FIELDS[name].dtype)
+        dtype = ids if name in VOCABULARY_OF else dtype
+        if size is None:
+            spec[name] = tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
+        else:
+            spec[name] = tf.io.FixedLenFeature([size] if size else [], dtype)
+    return spec

@@ -8,19 +8,20 @@ import pandas as pd
 
 from benchmarks.measure import Result
 from clicktide.features.days import build_days
+from clicktide.features.simulator.logs import CONFIG
 from clicktide.features.snapshot import write_id_counts
 from clicktide.pipeline.job import Job
 from clicktide.pipeline.stages import reading
-from clicktide.pipeline.stages.examples import ID_COUNTS, index_for
+from clicktide.pipeline.stages.examples import ID_COUNTS, build_examples, index_for
 from clicktide.schemas.config import load_config
 from clicktide.schemas.models import MODEL_NAMES
 
 SHARDS = "shards.parquet"
 
 
-def write(config: str, folder: str) -> Result:
+def write(logs: str, folder: str) -> Result:
     """Both models' examples of the last two days, and a vocabulary of the whole catalogue."""
-    job = _job(config, folder)
+    job = _job(logs, folder)
     plan = reading.read(job)
     index = index_for(job, plan, job.config.features)
     shards = [
@@ -44,8 +45,15 @@ def write(config: str, folder: str) -> Result:
     return {}
 
 
-def _job(config: str, output: str) -> Job:
-    settings = load_config(config).model_copy(update={"output": Path(output)})
+def examples_stage(logs: str, folder: str) -> Result:
+    """The stages of `clicktide run` that lead from the logs to the ranker's TFRecords."""
+    start, job = time.perf_counter(), _job(logs, folder)
+    build_examples(job, reading.read(job), "caen", job.work)
+    return {"seconds": job.result().seconds | {"without imports": time.perf_counter() - start}}
+
+
+def _job(logs: str, output: str) -> Job:
+    settings = load_config(Path(logs, CONFIG)).model_copy(update={"output": Path(output)})
     job = Job(config=settings, run_id="speed", now=int(time.time()))
     job.work.mkdir(parents=True)
     return job
