@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import apache_beam as beam
+import grpc
 from apache_beam.runners.runner import PipelineState
 
 from clicktide.features.runners import storage
@@ -131,6 +132,8 @@ def _run(pipeline: beam.Pipeline) -> None:
 
 def _cause(error: Exception) -> str:
     """A runner reports a worker's failure as nested tracebacks. The last exception says most."""
+    if isinstance(error, grpc.FutureTimeoutError):
+        return "the job server did not answer. Check --job_endpoint in beam.options."
     text = str(error).strip()
     if found := _EXCEPTION_LINE.findall(text):
         return found[-1][:500]

@@ -5,6 +5,7 @@ import tempfile
 import time
 
 import apache_beam as beam
+import grpc
 import pytest
 
 from clicktide.features import days
@@ -75,6 +76,14 @@ def test_a_location_that_cannot_be_written_is_named(tmp_path):
     runner = Runner(options=["--runner=FnApiRunner"], shared=str(file))
     with pytest.raises(ClicktideError, match=str(file)), beam_job("test", runner) as job:
         job.send(file)
+
+
+def test_a_job_server_that_does_not_answer_is_named(runner, monkeypatch):
+    def time_out():
+        raise grpc.FutureTimeoutError
+
+    with pytest.raises(ClicktideError, match="--job_endpoint"), beam_job("test", runner) as job:
+        monkeypatch.setattr(job.pipeline, "run", time_out)
 
 
 def test_an_interrupt_cancels_the_job(runner, tmp_path, monkeypatch):
