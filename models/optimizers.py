@@ -24,7 +24,24 @@ class LazyAdam(keras.optimizers.legacy.Adam):
             moments.append(keep * tf.gather(slot, indices) + (1 - keep) * new)
             slot.scatter_update(tf.IndexedSlices(moments[-1], indices))
         step = at["lr"] * moments[0] / (tf.sqrt(moments[1]) + at["epsilon"])
-        return var.scatter_sub(tf.IndexedSlices(step, indices))
+        return _descend(var, indices, step)
+
+
+class Adagrad(keras.optimizers.legacy.Adagrad):
+    """TensorFlow's kernel takes a row at a time. All rows at once is four times as fast."""
+
+    def _resource_apply_sparse(
+        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: Any = None
+    ) -> tf.Variable:
+        at, slot = apply_state[var.device, var.dtype.base_dtype], self.get_slot(var, "accumulator")
+        squares = tf.gather(slot, indices) + tf.square(grad)
+        slot.scatter_update(tf.IndexedSlices(squares, indices))
+        return _descend(var, indices, at["lr_t"] * grad * tf.math.rsqrt(squares))
+
+
+def _descend(table: tf.Variable, rows: tf.Tensor, step: tf.Tensor) -> tf.Variable:
+    """`scatter_sub` for distinct rows, and faster."""
+    return table.scatter_update(tf.IndexedSlices(tf.gather(table, rows) - step, rows))
 
 
 class Optimizer:
@@ -50,7 +67,7 @@ class Optimizer:
             self._optimizers = [legacy.Adam(learning_rate), LazyAdam(learning_rate)]
             slots = [moments, moments]
         else:
-            adagrad = legacy.Adagrad(lambda: self.rate * settings.embedding_learning_rate)
+            adagrad = Adagrad(lambda: self.rate * settings.embedding_learning_rate)
             self._optimizers = [legacy.Adam(learning_rate), adagrad]
             slots = [
                 moments,
@@ -66,7 +83,8 @@ class Optimizer:
                     self.state[f"{name}:{slot}"] = optimizer.add_slot(variable, slot, start)
 
     def minimize(self, tape: tf.GradientTape, loss: tf.Tensor) -> None:
-        dense, tables = tape.gradient(loss, self._groups)
+        """`loss` is this replica's share of the batch's."""
+        dense, tables = _sum_over_replicas(tape.gradient(loss, self._groups))
         if self._kind == "sgd":
             clipped, _ = tf.clip_by_global_norm([*dense, *tables], SGD_NORM)
             dense, tables = clipped[: len(dense)], clipped[len(dense) :]
@@ -79,4 +97,12 @@ class Optimizer:
         for optimizer, gradients, group in zip(
             self._optimizers, (dense, tables), self._groups, strict=True
         ):
-            optimizer.apply_gradients(zip(gradients, group, strict=True))
+            pairs = zip(gradients, group, strict=True)
+            optimizer.apply_gradients(pairs, experimental_aggregate_gradients=False)
+
+
+def _sum_over_replicas(gradients: Any) -> Any:
+    flat = tf.nest.flatten(gradients)
+    present = [gradient for gradient in flat if gradient is not None]
+    sums = iter(tf.distribute.get_replica_context().all_reduce("sum", present))
+    return tf.nest.pack_sequence_as(gradients, [g if g is None else next(sums) for g in flat])

@@ -11,8 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from clicktide.models.base import Arrays, Model
+from clicktide.models.devices import Replicas
 from clicktide.models.feeding import Period, shuffled_batches
 from clicktide.models.optimizers import Optimizer
+from clicktide.models.step import has_bfloat16, training_step
 from clicktide.models.weights import carry_over
 from clicktide.schemas.errors import ClicktideError
 from clicktide.schemas.results import CurvePoint
@@ -36,18 +38,26 @@ class Trainer:
         self.examples, self.seconds = 0, 0.0
 
         self._last_rate = (self.settings.final_learning_rate or 0) / self.settings.learning_rate
-        self._optimizer = Optimizer(model, self.batch_size)
+        mixed = self.settings.mixed_precision and has_bfloat16()
+        self._precision = tf.bfloat16 if mixed else tf.float32
+        self._replicas = replicas = Replicas(model.distribute_strategy)
+        with replicas.strategy.scope():
+            self._optimizer = Optimizer(model, self.batch_size)
         self.state = self._optimizer.state
 
-        examples = [tf.TensorSpec([None], tf.string)]
-        self._prepare = tf.function(model.prepare, input_signature=examples, autograph=False)
-        batch = tf.nest.map_structure(
-            tf.TensorSpec.from_tensor, self._prepare.get_concrete_function().structured_outputs
-        )
-        self._step = tf.function(self._train_step, input_signature=[batch], autograph=False)
-        self._loss = tf.function(
-            lambda batch: model.batch_loss(batch, False), input_signature=[batch], autograph=False
-        )
+        examples = tf.TensorSpec([None], tf.string)
+        self._prepare = tf.function(model.prepare, input_signature=[examples], autograph=False)
+        batch = self._prepare.get_concrete_function().structured_outputs
+        parts = tf.nest.map_structure(tf.TensorSpec.from_tensor, (batch,) * len(replicas.here))
+
+        def on_replicas(share: Callable[[Any], tf.Tensor]) -> Any:
+            share = tf.autograph.experimental.do_not_convert(share)
+            return tf.function(
+                lambda parts: replicas.total(share, parts), input_signature=[parts], autograph=False
+            )
+
+        self._step = on_replicas(self._train_step)
+        self._loss = on_replicas(lambda batch: model.batch_loss(batch, False) / replicas.count)
 
     def resume(self, weights: Arrays, optimizer: Arrays | None) -> None:
         """Start from an earlier model's weights and, if it was kept, its optimizer state.
@@ -65,7 +75,7 @@ class Trainer:
 
         Without `learn_latest`, the last pass is over `earlier` once more.
         """
-        self.model.before_training(self._batches(earlier))
+        self.model.before_training(self._whole_batches(earlier))
         count = math.ceil(VALIDATION_ROWS / self.batch_size)
         if latest is None or not (validation := list(self._batches(latest).take(count))):
             self._anneal(earlier, 1, 1.0)
@@ -101,6 +111,15 @@ class Trainer:
         return _cosine(1.0, self._last_rate, epoch * self.settings.max_epochs, taken)
 
     def _batches(self, period: Period) -> tf.data.Dataset:
+        """Each batch as a part for each of this process's replicas."""
+        return shuffled_batches(
+            period,
+            self.batch_size,
+            lambda examples: tuple(map(self._prepare, self._replicas.split(examples))),
+            self.seed,
+        )
+
+    def _whole_batches(self, period: Period) -> tf.data.Dataset:
         return shuffled_batches(period, self.batch_size, self._prepare, self.seed)
 
     def _parts(self, period: Period, steps: int) -> Iterable[tuple[int, Iterable[Any], bool]]:
@@ -116,9 +135,9 @@ class Trainer:
     def _anneal(self, period: Period, passes: int, rate: float) -> None:
         """Some passes, with the learning rates falling along a cosine."""
         steps = passes * math.ceil(period.rows / self.batch_size)
-        batches = self._batches(period)
-        self._train(batches.repeat(passes), _cosine(rate, min(rate, self._last_rate), steps))
-        self.model.after_training(batches)
+        batches = self._batches(period).repeat(passes)
+        self._train(batches, _cosine(rate, min(rate, self._last_rate), steps))
+        self.model.after_training(self._whole_batches(period))
 
     def _train(self, batches: Iterable[Any], rate: Callable[[int], float]) -> None:
         with warnings.catch_warnings():
@@ -139,8 +158,8 @@ class Trainer:
             self.curve.append(CurvePoint(examples=self.examples, loss=chunk.mean()))
 
     def _train_step(self, batch: Any) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            loss = self.model.batch_loss(batch, True)
+        with tf.GradientTape() as tape, training_step(self._precision):
+            loss = self.model.batch_loss(batch, True) / self._replicas.count
         self._optimizer.minimize(tape, loss)
         return loss
 

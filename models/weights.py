@@ -34,7 +34,16 @@ def read_vocabularies(path: Path, min_count: int) -> dict[str, Vocabulary]:
 
 
 def new_model(blueprint: Blueprint, vocabularies: Mapping[str, Vocabulary]) -> Model:
+    """Made in the scope of a distribution strategy, it trains on that strategy's devices."""
     return (Ranker if blueprint.name == "caen" else Retriever)(blueprint, vocabularies)
+
+
+def on_one_device(model: Model) -> Model:
+    """A trained model as scoring and export need it: with plain variables, not mirrored ones."""
+    if model.distribute_strategy is tf.distribute.get_strategy():
+        return model
+    weights = {name: mirrored.numpy() for name, mirrored in model.named_variables().items()}
+    return restore_model(model.blueprint, weights, np.array([], np.int64))
 
 
 def restore_model(blueprint: Blueprint, weights: Arrays, without_users: np.ndarray) -> Model:

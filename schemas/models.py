@@ -36,6 +36,8 @@ class Training(Section):
     warm_passes: PositiveInt = 1
     min_count: PositiveInt = 2
     """Ids seen less often share the unknown row."""
+    mixed_precision: bool = True
+    """Wide matrix products in bfloat16, where the processor or GPU has it."""
 
 
 class RankerTraining(Training):

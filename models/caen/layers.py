@@ -7,7 +7,7 @@ The State Partition Layer has no weights: `features.states` cuts the stored stat
 import tensorflow as tf
 import tf_keras as keras
 
-from clicktide.models.inputs.lists import mean_by_owner
+from clicktide.models.inputs.lists import Lists
 from clicktide.models.inputs.states import STATE_TRAITS, squash
 from clicktide.models.layers.attention import attend_to_lists
 from clicktide.models.layers.dense import dense
@@ -39,7 +39,8 @@ class AttributeAttention(keras.layers.Layer):
     def call(self, attributes: tf.Tensor, users: tf.Tensor, user_states: tf.Tensor) -> tf.Tensor:
         """[states, width], [users, width], [users] -> [states, width]; zeros without users."""
         queries, keys = self.query(attributes), self.key(users)
-        return attend_to_lists(queries, keys, users, user_states, self.heads)[0]
+        audiences = Lists(user_states, tf.shape(attributes)[0])
+        return attend_to_lists(queries, keys, users, audiences, self.heads)[0]
 
 
 class MeanAudience(keras.layers.Layer):
@@ -49,7 +50,7 @@ class MeanAudience(keras.layers.Layer):
         super().__init__()
 
     def call(self, attributes: tf.Tensor, users: tf.Tensor, user_states: tf.Tensor) -> tf.Tensor:
-        return mean_by_owner(users, user_states, tf.shape(attributes)[0])
+        return Lists(user_states, tf.shape(attributes)[0]).mean(users)
 
 
 class StateProjection(keras.layers.Layer):
@@ -98,5 +99,6 @@ class PersonalizedAttention(keras.layers.Layer):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """[rows, width] and each state's weight in each head. `owners` are the states' rows."""
         queries = self.query(tf.concat([users, attributes], 1))
-        attended, weights = attend_to_lists(queries, *memory, owners, self.heads)
+        states = Lists(owners, tf.shape(queries)[0], ordered=False)
+        attended, weights = attend_to_lists(queries, *memory, states, self.heads)
         return self.out(attended), weights

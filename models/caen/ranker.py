@@ -94,7 +94,7 @@ class Ranker(Model):
         # Position adds to the logit in training only. Scoring adds `offset` in its place.
         self.position = self.add_weight("position", [POSITIONS + 1], initializer="zeros")
         self.offset = self.add_weight("offset", [], initializer="zeros", trainable=False)
-        self._task = tfrs.tasks.Ranking(keras.losses.BinaryCrossentropy(from_logits=True))
+        self._task = tfrs.tasks.Ranking(keras.losses.BinaryCrossentropy(True, reduction="sum"))
 
     def encode_users(self, users: Users, training: bool = False) -> Tensors:
         """What does not depend on the candidate."""
@@ -212,9 +212,10 @@ class Ranker(Model):
         inputs, labels = batch
         logits = self(inputs, training=training).logits + self._position_bias(labels)
         clicked = tf.cast(labels["clicked"], tf.float32)
-        return self._task(
+        loss = self._task(
             clicked[:, None], logits[:, None], labels["weight"], compute_metrics=False
         )
+        return loss / tf.cast(tf.maximum(tf.size(clicked), 1), tf.float32)
 
     def before_training(self, batches: tf.data.Dataset) -> None:
         sample = list(batches.take(SAMPLE_BATCHES))

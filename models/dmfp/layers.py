@@ -5,7 +5,7 @@ import math
 import tensorflow as tf
 import tf_keras as keras
 
-from clicktide.models.inputs.lists import softmax_by_owner, weighted_sums
+from clicktide.models.inputs.lists import Lists, weighted_sums
 from clicktide.models.layers.dense import dense
 
 
@@ -46,16 +46,14 @@ class MultiHopAttention(keras.layers.Layer):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """An event is `items[place] * decay`. Returns [users, width] and A as [events, hops]."""
         logits = tf.gather(self.hops(self.hidden(items)), places) * decay[:, None]
-        attention = softmax_by_owner(logits, owners, users)
+        attention = Lists(owners, users).softmax(logits)
         weights = tf.reduce_mean(attention, 1) * decay
         return weighted_sums(items, places, weights, owners, users), attention
 
 
 def redundancy_penalty(attention: tf.Tensor, owners: tf.Tensor, users: tf.Tensor) -> tf.Tensor:
     """Eq. 11: the squared Frobenius norm of A A' - I, for each user."""
-    overlap = tf.math.unsorted_segment_sum(
-        attention[:, :, None] * attention[:, None], owners, users
-    )
+    overlap = Lists(owners, users).sum(attention[:, :, None] * attention[:, None])
     return tf.reduce_sum(tf.square(overlap - tf.eye(attention.shape[1])), [1, 2])
 
 

@@ -1,6 +1,7 @@
 """The retriever (figure 2): a score is a user's preference times an item's vector."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -16,6 +17,7 @@ from clicktide.models.inputs.history import Users, parse_users
 from clicktide.models.inputs.keys import pair
 from clicktide.models.inputs.parsing import hashed, parse, share
 from clicktide.models.layers.embedding import IdEmbedding
+from clicktide.models.step import product
 from clicktide.schemas.examples import event_fields
 from clicktide.schemas.stored import Blueprint
 
@@ -36,7 +38,9 @@ class Retriever(Model):
         super().__init__(blueprint)
         settings, items = blueprint.dmfp, vocabularies["item"]
         self.item = IdEmbedding(items.keys, settings.width)
-        self.item_ids = tf.Variable(items.ids, dtype=tf.string, trainable=False)
+        with ThreadPoolExecutor() as unscoped:  # Text cannot be mirrored. Scopes end at a thread.
+            ids = unscoped.submit(tf.Variable, items.ids, dtype=tf.string, trainable=False)
+        self.item_ids = ids.result()
         sizes = Sizes(
             settings.width, settings.width, settings.heads, settings.history,
             settings.short_history, settings.hops, settings.filters,
@@ -48,11 +52,7 @@ class Retriever(Model):
         if settings.counters:
             self.trend, self.repeat = TrendBoost(), RepeatBoost()
         self._shares = tf.constant(items.counts / max(items.counts.sum(), 1), tf.float32)
-        loss = {
-            "softmax": keras.losses.SparseCategoricalCrossentropy,
-            "one_negative": keras.losses.BinaryCrossentropy,
-        }[settings.training.loss]
-        self._task = tfrs.tasks.Ranking(loss(from_logits=True))
+        self._task = tfrs.tasks.Ranking(keras.losses.BinaryCrossentropy(True, reduction="none"))
 
     def named_variables(self) -> dict[str, tf.Variable]:
         """The encoder's weights are stored as the retriever's own."""
@@ -81,7 +81,7 @@ class Retriever(Model):
         self, batch: RetrieverBatch, preferences: tf.Tensor, rows: tf.Tensor | None = None
     ) -> tf.Tensor:
         """Eq. 26 and the counters' boosts, [users, items], for some distinct rows or for all."""
-        scores = tf.matmul(preferences, self.vectors(rows), transpose_b=True)
+        scores = product(preferences, self.vectors(rows), transpose=True)
         if not self.blueprint.dmfp.counters:
             return scores
 
@@ -119,9 +119,8 @@ class Retriever(Model):
         if training:
             seed = tf.random.uniform([2], maxval=2**62, dtype=tf.int64)
         contrast = self._softmax if settings.loss == "softmax" else self._one_negative
-        labels, logits, rows = contrast(batch, preferences, targets, seed)
-        known = tf.cast(targets > 0, tf.float32)
-        loss = self._task(labels, logits, known, compute_metrics=False)
+        losses, rows = contrast(batch, preferences, targets, seed)
+        loss = tf.reduce_mean(losses * tf.cast(targets > 0, tf.float32))
         if not training:
             return loss
         if settings.attention_penalty and attention is not None:
@@ -140,23 +139,24 @@ class Retriever(Model):
 
     def _softmax(
         self, batch: RetrieverBatch, preferences: tf.Tensor, targets: tf.Tensor, seed: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         """Eq. 28, over a small catalogue in full, else the batch's targets and random items."""
         size, draws = self.item.table.shape[0], self.blueprint.dmfp.training.negatives
         if size <= draws:
             rows = tf.range(size)
-            return targets, tf.gather(self.scores(batch, preferences, rows), batch.row_users), rows
+            logits = self.scores(batch, preferences, rows)
+            return _cross_entropy(logits, batch.row_users, targets), rows
         rows, places = tf.unique(tf.concat([targets, self._draw([draws], seed)], 0))
         # Subtracting the log of each item's chance to be here undoes the sampling.
         expected = (
             tf.cast(tf.size(targets), tf.float32) * tf.gather(self._shares, rows) + draws / size
         )
         logits = self.scores(batch, preferences, rows) - tf.math.log(-tf.math.expm1(-expected))
-        return places[: tf.size(targets)], tf.gather(logits, batch.row_users), rows
+        return _cross_entropy(logits, batch.row_users, places[: tf.size(targets)]), rows
 
     def _one_negative(
         self, batch: RetrieverBatch, preferences: tf.Tensor, targets: tf.Tensor, seed: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         """Eq. 31, halved. The negative is the first of a few draws that the user has not met."""
         users, row_users = batch.users, batch.row_users
         draws = self._draw(tf.stack([tf.size(targets), 8]), seed)
@@ -169,4 +169,19 @@ class Retriever(Model):
         rows, places = tf.unique(tf.reshape(scored, [-1]))
         places = tf.reshape(places, [-1, 2]) + row_users[:, None] * tf.size(rows)
         logits = tf.gather(tf.reshape(self.scores(batch, preferences, rows), [-1]), places)
-        return tf.ones_like(logits) * [1.0, 0.0], logits, scored
+        labels = tf.ones_like(logits) * [1.0, 0.0]
+        return self._task(labels, logits, compute_metrics=False), scored
+
+
+@tf.custom_gradient
+def _log_sum_exp(logits: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+    """Of each row, by way of softmax, whose kernel is several times as fast as the losses'."""
+    shares = tf.nn.softmax(logits)
+    value = tf.reduce_max(logits, 1) - tf.math.log(tf.reduce_max(shares, 1))
+    return value, lambda slope: tf.expand_dims(tf.convert_to_tensor(slope), 1) * shares
+
+
+def _cross_entropy(logits: tf.Tensor, users: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """For each row, given its user and its target's column in [users, items]."""
+    targets = tf.gather_nd(logits, tf.stack([users, columns], 1))
+    return tf.gather(_log_sum_exp(logits), users) - targets

@@ -11,7 +11,7 @@ from clicktide.models.encoders.parts import (
     masked_softmax,
     on_last_axis,
 )
-from clicktide.models.inputs.lists import softmax_by_owner
+from clicktide.models.inputs.lists import Lists
 from clicktide.models.inputs.parsing import Tensors
 from clicktide.models.layers.dense import dense
 
@@ -126,11 +126,11 @@ class SHAN(Summary):
         self.short_key = dense(sizes.event, sizes.width, "relu")
 
     def summarize(self, history: History) -> tf.Tensor:
-        owners, count = history.owners, tf.size(history.lengths)
+        lists = Lists(history.owners, tf.size(history.lengths))
         events = history.events() * self.long_decay(history.ages)[:, None]
-        logits = tf.reduce_sum(self.long_key(events) * tf.gather(history.users, owners), 1)
-        weights = softmax_by_owner(logits, owners, count)[:, None]
-        long_term = tf.math.unsorted_segment_sum(weights * events, owners, count)
+        logits = tf.reduce_sum(self.long_key(events) * lists.spread(history.users), 1)
+        weights = lists.softmax(logits)[:, None]
+        long_term = lists.sum(weights * events)
 
         recent, ages, present = history.latest(self.short)
         # [users, 1 + short, event]

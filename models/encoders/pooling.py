@@ -3,12 +3,12 @@
 import tensorflow as tf
 
 from clicktide.models.encoders.base import History, Sizes, Summary
-from clicktide.models.inputs.lists import mean_by_owner
+from clicktide.models.inputs.lists import Lists
 from clicktide.models.layers.dense import dense
 
 
 def _mean(history: History) -> tf.Tensor:
-    return mean_by_owner(history.events(), history.owners, tf.size(history.lengths))
+    return Lists(history.owners, tf.size(history.lengths)).mean(history.events())
 
 
 class SVDPlusPlus(Summary):

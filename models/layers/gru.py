@@ -3,8 +3,6 @@
 import tensorflow as tf
 import tf_keras as keras
 
-from clicktide.models.inputs.lists import owners_of, take_or_zero
-
 
 class GRU(keras.layers.Layer):
     """r, u = sigmoid([x, h] W + b); c = tanh([x, r h] W_c + b_c); h' = u h + (1 - u) c."""
@@ -25,16 +23,25 @@ class GRU(keras.layers.Layer):
         return tf.stack(self._run(tf.unstack(inputs), tf.zeros([tf.shape(inputs)[1], self.units])))
 
     def over_lists(self, inputs: tf.Tensor, lengths: tf.Tensor, longest: int) -> tf.Tensor:
-        """[elements, inputs] -> [elements, units], for flat lists."""
-        starts, owners = tf.cumsum(lengths, exclusive=True), owners_of(lengths)
-        steps = tf.range(longest)[:, None]
-        hidden = self(take_or_zero(inputs, starts + steps, steps < lengths))
-        positions = tf.range(tf.size(owners)) - tf.gather(starts, owners)
-        return tf.gather(
-            tf.reshape(hidden, [-1, self.units]), positions * tf.size(lengths) + owners
-        )
+        """[elements, inputs] -> [elements, units], for flat lists.
 
-    def _run(self, steps: list[tf.Tensor], hidden: tf.Tensor) -> list[tf.Tensor]:
+        The longest lists go first, so each step works only on those that have not ended.
+        """
+        longest_first = tf.math.top_k(lengths, tf.size(lengths))
+        starts = tf.gather(tf.cumsum(lengths, exclusive=True), longest_first.indices)
+        # [steps, lists]
+        steps = tf.range(longest)[:, None]
+        going = steps < longest_first.values
+        rows = tf.gather_nd(starts + steps, tf.where(going))
+        sizes = tf.reduce_sum(tf.cast(going, tf.int32), 1)
+        by_step = tf.split(tf.gather(inputs, rows), sizes, num=longest)
+        hidden = self._run(by_step, tf.zeros([tf.size(lengths), self.units]), tf.unstack(sizes))
+        places = tf.scatter_nd(rows[:, None], tf.range(tf.size(rows)), tf.shape(rows))
+        return tf.ensure_shape(tf.gather(tf.concat(hidden, 0), places), [None, self.units])
+
+    def _run(
+        self, steps: list[tf.Tensor], hidden: tf.Tensor, sizes: list[tf.Tensor] | None = None
+    ) -> list[tf.Tensor]:
         weights = {
             "w_ru": self.gate_kernel.value(),
             "b_ru": self.gate_bias.value(),
@@ -42,7 +49,9 @@ class GRU(keras.layers.Layer):
             "b_c": self.bias.value(),
         }
         outputs = []
-        for inputs in steps:
+        for step, inputs in enumerate(steps):
+            if sizes:
+                hidden = tf.slice(hidden, [0, 0], [sizes[step], self.units])
             hidden = tf.raw_ops.GRUBlockCell(x=inputs, h_prev=hidden, **weights).h
             outputs.append(hidden)
         return outputs

@@ -14,7 +14,9 @@ import tensorflow as tf
 
 class SessionModel:
     def __init__(self, export: Path | str) -> None:
-        self._session = tf.compat.v1.Session(graph=tf.Graph())
+        # On the CPU, whatever trained it, so that what is judged is what any server can run.
+        on_cpu = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=on_cpu)
         with self._session.graph.as_default():
             meta_graph = tf.compat.v1.saved_model.loader.load(self._session, ["serve"], str(export))
         self.signatures = dict(meta_graph.signature_def)
@@ -38,6 +40,7 @@ def replay(export: Path) -> None:
     """Exit with a message unless every signature answers its warm-up request soundly."""
     from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
+    tf.config.set_visible_devices([], "GPU")
     warm_up = tf.data.TFRecordDataset(str(export / "assets.extra/tf_serving_warmup_requests"))
     with SessionModel(export) as model:
         untried = {name for name in model.signatures if not name.startswith("__")}

@@ -15,8 +15,8 @@ GROUPS = {
     "math": """Abs AddN AddV2 All Any BatchMatMulV2 BitwiseXor Cast Cumsum DivNoNan Equal Exp Expm1
         FloorDiv FloorMod Greater GreaterEqual IsFinite IsNan Less LessEqual Log Log1p LogicalAnd
         LogicalNot LogicalOr MatMul Max Maximum Mean Min Minimum Mul Neg NotEqual Range RealDiv
-        Rsqrt Select SelectV2 Sigmoid Sign Sqrt Square Sub Sum Tanh UnsortedSegmentMax
-        UnsortedSegmentMin UnsortedSegmentSum""",
+        Rsqrt SegmentMax SegmentSum Select SelectV2 Sigmoid Sign Sqrt Square Sub Sum Tanh
+        UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentSum""",
     "nn": "BiasAdd Relu Softmax TopKV2",
     "parsing": "ParseExampleV2",
     "partitioned_function_ops": "PartitionedCall StatefulPartitionedCall",
