@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from clicktide.pipeline import workers
 from clicktide.pipeline.job import LOG, Job
 from clicktide.pipeline.live import Version, earlier_weights, live_version, require_live, versions
 from clicktide.pipeline.noise import diverted_to
@@ -41,10 +42,14 @@ def run(
     """
     if override is not None and not override.strip():
         raise InputError("--override needs a reason, which is recorded with the version")
-    with open_job(
-        config, since, until, override=override, allow_signature_change=allow_signature_change
-    ) as job:
-        return _when_new(job, train=True)
+    with workers.joined() as leads:
+        if not leads:
+            trained = " and ".join(map(str.upper, workers.follow_orders())) or "nothing"
+            return RunResult(summary=f"Trained {trained} with the chief, which has the verdict.")
+        with open_job(
+            config, since, until, override=override, allow_signature_change=allow_signature_change
+        ) as job:
+            return _when_new(job, train=True)
 
 
 def refresh(config: ConfigLike, *, until: Time | None = None) -> RunResult:

@@ -11,11 +11,12 @@ import tensorflow as tf
 import tf_keras as keras
 
 from clicktide.models.caen.ranker import Ranker
+from clicktide.models.devices import local_strategy
 from clicktide.models.feeding import read_records
 from clicktide.models.inputs.parsing import Tensors, parse
 from clicktide.models.serving import ranking, retrieval
 from clicktide.models.training import Trainer
-from clicktide.models.weights import new_model, read_vocabularies
+from clicktide.models.weights import new_model, on_one_device, read_vocabularies
 from clicktide.pipeline.evaluation.measure import model_rows
 from clicktide.pipeline.evaluation.ranking import ranker_statistics
 from clicktide.pipeline.evaluation.retrieval import retriever_statistics
@@ -43,11 +44,12 @@ def run_trial(bench: Workbench, config: Config, seed: int) -> Trial:
     keras.utils.set_random_seed(seed)
     blueprint = config.blueprint(name, bench.plan.ordered_ties)
     vocabularies = read_vocabularies(dataset.id_counts, blueprint.settings.training.min_count)
-    model = new_model(blueprint, vocabularies)
+    with local_strategy().scope():
+        model = new_model(blueprint, vocabularies)
     rows = dataset.train.rows + (dataset.validation.rows if dataset.validation else 0)
     trainer = Trainer(model, rows, seed)
     trainer.fit_cold(dataset.train, dataset.validation, dataset.learns_validation)
-    seconds = time.perf_counter() - start
+    model, seconds = on_one_device(model), time.perf_counter() - start
 
     @functools.partial(
         tf.function, input_signature=[tf.TensorSpec([None], tf.string)], autograph=False

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 import tf_keras as keras
 
 from clicktide.features.calendar import to_date
@@ -13,12 +14,13 @@ from clicktide.models.serving.checks import start_load_check
 from clicktide.models.serving.export import export, read_arrays
 from clicktide.models.serving.tables import encode_snapshot
 from clicktide.models.training import Trainer
-from clicktide.models.weights import new_model, read_vocabularies
+from clicktide.models.weights import new_model, on_one_device, read_vocabularies
 from clicktide.pipeline.job import Job, load
 from clicktide.pipeline.live import Version, require_live
 from clicktide.pipeline.report.tensorboard import write_tensorboard
 from clicktide.pipeline.stages.examples import ID_COUNTS, MANIFEST, Manifest, snapshot_for
 from clicktide.pipeline.stages.reading import Plan
+from clicktide.pipeline.workers import training_devices
 from clicktide.schemas.errors import ClicktideError
 from clicktide.schemas.examples import Field
 from clicktide.schemas.stored import Card
@@ -32,30 +34,18 @@ def train(job: Job, plan: Plan, examples: Path, folder: Path) -> None:
     manifest = load(Manifest, examples / MANIFEST)
     blueprint, name = manifest.blueprint, manifest.blueprint.name
     with job.stage(f"train {name}") as result:
-        keras.utils.set_random_seed(job.config.seed)
-        vocabularies = read_vocabularies(
-            examples / ID_COUNTS, blueprint.settings.training.min_count
-        )
-        model = new_model(blueprint, vocabularies)
-        everything = period_of(manifest.train)
-        trainer = Trainer(model, everything.rows, job.config.seed)
-        weights_id = job.run_id
-        if manifest.warm:
-            live = require_live(job.config, name)
-            _resume(job, trainer, live)
-            if manifest.train:
-                trainer.fit_warm(everything)
-            else:
-                # A rollback must not stop at a version that only repeats these weights.
-                weights_id = live.card.weights_id
-        else:
-            trainer.fit_cold(*hold_out_latest(manifest.train))
+        with training_devices(job, examples) as strategy:
+            trainer = fit(job, examples, strategy)
+        model, weights_id = on_one_device(trainer.model), job.run_id
+        if manifest.warm and not manifest.train:
+            # A rollback must not stop at a version that only repeats these weights.
+            weights_id = require_live(job.config, name).card.weights_id
         # The state has its own copy of the ids' keys: a deletion takes rows out of the weights.
         keys = {n: v for n, v in model.named_variables().items() if n.endswith("-keys")}
         np.savez(folder / OPTIMIZER, **{n: v.numpy() for n, v in (trainer.state | keys).items()})
 
         outcome = result.models[name]
-        outcome.curve, outcome.train_examples = trainer.curve, everything.rows
+        outcome.curve, outcome.train_examples = trainer.curve, period_of(manifest.train).rows
         outcome.train_examples_per_second = round(trainer.examples / (trainer.seconds or 1), 1)
         write_tensorboard(trainer.curve, job.report_folder / "tensorboard" / name)
         del trainer
@@ -75,6 +65,24 @@ def train(job: Job, plan: Plan, examples: Path, folder: Path) -> None:
         )
         export(model, encode_snapshot(model, snapshot, histories), card, folder / SERVING)
         start_load_check(folder / SERVING)
+
+
+def fit(job: Job, examples: Path, strategy: tf.distribute.Strategy) -> Trainer:
+    """Every worker does this in step."""
+    manifest = load(Manifest, examples / MANIFEST)
+    blueprint, everything = manifest.blueprint, period_of(manifest.train)
+    keras.utils.set_random_seed(job.config.seed)
+    vocabularies = read_vocabularies(examples / ID_COUNTS, blueprint.settings.training.min_count)
+    with strategy.scope():
+        model = new_model(blueprint, vocabularies)
+    trainer = Trainer(model, everything.rows, job.config.seed)
+    if not manifest.warm:
+        trainer.fit_cold(*hold_out_latest(manifest.train))
+        return trainer
+    _resume(job, trainer, require_live(job.config, blueprint.name))
+    if manifest.train:
+        trainer.fit_warm(everything)
+    return trainer
 
 
 def _resume(job: Job, trainer: Trainer, live: Version) -> None:
