@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks import two_workers
+from benchmarks.devices import TWO_DEVICES
 from clicktide.pipeline import api
 from clicktide.schemas.errors import InputError
 from tests.pipeline.shop import FIRST_NIGHT, Site, until
@@ -17,11 +18,6 @@ pytestmark = pytest.mark.xdist_group("pipeline-devices")
 
 # TensorFlow's server binds every interface.
 ON_LOOPBACK = Path(__file__).parents[2] / "scripts/on-loopback"
-TWO_DEVICES = """
-import clicktide.models, tensorflow as tf
-[cpu] = tf.config.list_physical_devices("CPU")
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-"""
 SECOND_WORKER_DIES = """
 import os
 if '"index": 1' in os.environ["TF_CONFIG"]:
