@@ -1,10 +1,26 @@
 """The devices that train, and each one's part of a batch."""
 
+import contextlib
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
+import joblib
 import tensorflow as tf
+
+
+def share_few_cores() -> None:
+    """On two cores, whole ops side by side train a tenth or two faster than each op split in two.
+
+    It holds for the process, and does nothing once TensorFlow has run or its threads were set.
+    """
+    threads = tf.config.threading
+    chosen = threads.get_intra_op_parallelism_threads() or os.environ.get("TF_NUM_INTRAOP_THREADS")
+    if joblib.cpu_count() == 2 and not chosen:
+        with contextlib.suppress(RuntimeError):
+            threads.set_intra_op_parallelism_threads(1)
+            threads.set_inter_op_parallelism_threads(3)
 
 
 @functools.cache

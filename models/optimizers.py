@@ -11,7 +11,31 @@ legacy = keras.optimizers.legacy
 SGD_NORM = 5.0
 
 
-class LazyAdam(keras.optimizers.legacy.Adam):
+class _ByRow(keras.optimizers.legacy.Optimizer):
+    """Sums the gradients of a repeated row. Few repeat, and hashing all of them is slow."""
+
+    def _create_slots(self, tables: list[tf.Variable]) -> None:
+        super()._create_slots(tables)
+        for table in tables:
+            self.add_slot(table, "scratch", shape=table.shape[:1])
+
+    def _resource_apply_sparse_duplicate_indices(
+        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, **state: Any
+    ) -> tf.Variable:
+        # Each gradient writes its place at its row. The one whose place stays there takes the rest.
+        scratch, places = self.get_slot(var, "scratch"), tf.range(tf.size(indices))
+        scratch.scatter_update(tf.IndexedSlices(tf.bitcast(places, tf.float32), indices))
+        takers = tf.bitcast(tf.gather(scratch, indices), tf.int32)
+        kept, rest = tf.where(takers == places)[:, 0], tf.where(takers != places)[:, 0]
+        sums = tf.tensor_scatter_nd_add(
+            grad, tf.gather(takers, rest)[:, None], tf.gather(grad, rest)
+        )
+        return self._resource_apply_sparse(
+            tf.gather(sums, kept), var, tf.gather(indices, kept), **state
+        )
+
+
+class LazyAdam(_ByRow, keras.optimizers.legacy.Adam):
     """Keras's Adam decays the moments of every row in every step. This leaves unread rows be."""
 
     def _resource_apply_sparse(
@@ -27,7 +51,7 @@ class LazyAdam(keras.optimizers.legacy.Adam):
         return _descend(var, indices, step)
 
 
-class Adagrad(keras.optimizers.legacy.Adagrad):
+class Adagrad(_ByRow, keras.optimizers.legacy.Adagrad):
     """TensorFlow's kernel takes a row at a time. All rows at once is four times as fast."""
 
     def _resource_apply_sparse(

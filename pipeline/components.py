@@ -16,6 +16,7 @@ from tfx.types.standard_artifacts import (
     PushedModel,
 )
 
+from clicktide.pipeline import memory
 from clicktide.pipeline.job import Job, load, save
 from clicktide.pipeline.stages import data, evaluation, pushing, reading, training
 from clicktide.pipeline.stages.examples import build_examples
@@ -76,6 +77,7 @@ def Trainer(
     model: OutputArtifact[Model],
 ) -> None:
     training.train(*_context(job, logs), Path(examples.uri), Path(model.uri))
+    memory.release()
 
 
 @component
@@ -88,6 +90,7 @@ def Evaluator(
 ) -> None:
     folders = (Path(artifact.uri) for artifact in (examples, model, result))
     evaluation.evaluate_candidate(*_context(job, logs), *folders)
+    memory.release()
 
 
 @component

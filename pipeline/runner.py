@@ -2,11 +2,12 @@
 
 import contextlib
 import datetime
+import gc
 import shutil
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from clicktide.pipeline import workers
+from clicktide.pipeline import memory, workers
 from clicktide.pipeline.job import LOG, Job
 from clicktide.pipeline.live import Version, earlier_weights, live_version, require_live, versions
 from clicktide.pipeline.noise import diverted_to
@@ -135,6 +136,7 @@ def open_job(
             try:
                 yield job
             finally:
+                gc.unfreeze()
                 shutil.rmtree(job.places.work, ignore_errors=True)
     except OSError as error:
         raise ClicktideError(f"{error.filename or config.output}: {error.strerror}") from error
@@ -149,10 +151,10 @@ def _target(config: Config, model: ModelName, to: int | None) -> Version | None:
 
 def _when_new(job: Job, train: bool) -> RunResult:
     """Run the graph, unless the last run had the same code, settings and usable rows."""
-    memory = Memory(job, train)
+    last = Memory(job, train)
 
     def work() -> RunResult | None:
-        if repeat := memory.repeated():
+        if repeat := last.repeated():
             return repeat
         pipeline = _graph(job, train)
         from clicktide.pipeline.graph import run_locally
@@ -161,16 +163,18 @@ def _when_new(job: Job, train: bool) -> RunResult:
         return None
 
     result = _reported(job, work)
-    memory.record(result)
+    last.record(result)
     return result
 
 
 def _graph(job: Job, train: bool) -> "Pipeline":
     forget_runs(job, train)
     trim_runs(job, job.places.artifacts, keep=0)
-    with job.stage("start_up") as result:
+    with job.stage("start_up") as result, memory.lasting_objects():
+        from clicktide.models.devices import share_few_cores
         from clicktide.pipeline.graph import create_pipeline
 
+        share_few_cores()
         result.notes += [
             f"{name.upper()} is still served but is not in `models`, so it gets neither new "
             "snapshots nor deletions. Remove its folder once nothing calls it."

@@ -15,7 +15,7 @@ from clicktide.features.simulator.logs import CONFIG
 PAPER_MLP = {"mlp": (1024, 512, 128)}
 DIN = {"user_encoder": "din", "item_encoder": "none", "counters": False, "affinity": False}
 ONE_EPOCH = {"training": {"max_epochs": 1}}
-TIMED_SECONDS = 10
+TIMED_SECONDS = 15
 REFUSED = 3
 
 

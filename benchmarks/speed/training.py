@@ -31,6 +31,7 @@ from benchmarks.speed.plain_inputs import (
     padded,
 )
 from benchmarks.speed.records import ID_COUNTS, SHARDS
+from clicktide.models.devices import share_few_cores
 from clicktide.models.feeding import Period
 from clicktide.models.training import Trainer
 from clicktide.models.weights import new_model, read_vocabularies
@@ -45,7 +46,8 @@ NOMINAL_ROWS = 10_000_000
 
 
 def ours(folder: str, seconds: float, name: ModelName, settings: dict[str, Any]) -> Result:
-    """One file warms up. The timed pass is over as many as fill the time, from a standstill."""
+    """A pass's start, which the others' warm-up steps hold, is taken off as a one-file pass."""
+    share_few_cores()
     blueprint = Blueprint(name=name, features=Features(), **{name: settings})
     model = new_model(blueprint, read_vocabularies(Path(folder, ID_COUNTS), min_count=1))
     trainer = Trainer(model, NOMINAL_ROWS, seed=0)
@@ -62,10 +64,12 @@ def ours(folder: str, seconds: float, name: ModelName, settings: dict[str, Any])
         trainer.fit_warm(rows)
         return trainer.seconds - before
 
-    trainer.fit_cold(period(1), None)
-    timed = period(math.ceil(seconds / timed_pass(period(1))))
-    taken = timed_pass(timed)
-    return _result(timed.rows, taken, [layer.table for layer in model.embeddings().values()])
+    trainer.fit_cold(period(2), None)
+    short = timed_pass(period(1))
+    timed = period(1 + math.ceil(seconds / short))
+    taken = timed_pass(timed) - min(short, timed_pass(period(1)))
+    tables = [layer.table for layer in model.embeddings().values()]
+    return _result(timed.rows - period(1).rows, taken, tables)
 
 
 def deepctr(folder: str, seconds: float, in_memory: bool = False, **options: float) -> Result:

@@ -47,7 +47,7 @@ class ItemEncoder(keras.layers.Layer):
     ) -> tuple[Tensors, Tensors]:
         """What does not depend on the user: some tensors by item, and some by state."""
         counts = items.facts.state_count
-        audience = self.attribute_attention(attributes, users, items.user_states)
+        audience = self.attribute_attention(attributes, users, items.user_places, items.user_states)
         times, activity = tf.split(items.states.timing * TIMING_SCALE, 2, axis=1)
         inputs = tf.concat([audience, attributes, activity], 1)
         hidden = self.evolution.over_lists(inputs, counts, self.longest)

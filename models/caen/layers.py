@@ -9,7 +9,7 @@ import tf_keras as keras
 
 from clicktide.models.inputs.lists import Lists
 from clicktide.models.inputs.states import STATE_TRAITS, squash
-from clicktide.models.layers.attention import attend_to_lists
+from clicktide.models.layers.attention import attend_to_lists, attend_to_shared
 from clicktide.models.layers.dense import dense
 from clicktide.models.layers.gru import GRU
 
@@ -36,11 +36,12 @@ class AttributeAttention(keras.layers.Layer):
         self.query = dense(width, width, bias=False)
         self.key = dense(width, width, bias=False)
 
-    def call(self, attributes: tf.Tensor, users: tf.Tensor, user_states: tf.Tensor) -> tf.Tensor:
-        """[states, width], [users, width], [users] -> [states, width]; zeros without users."""
+    def call(
+        self, attributes: tf.Tensor, users: tf.Tensor, places: tf.Tensor, states: tf.Tensor
+    ) -> tf.Tensor:
+        """[states, width]; zeros without users. `users[place]` is one of a state's users."""
         queries, keys = self.query(attributes), self.key(users)
-        audiences = Lists(user_states, tf.shape(attributes)[0])
-        return attend_to_lists(queries, keys, users, audiences, self.heads)[0]
+        return attend_to_shared(queries, keys, users, places, states, self.heads)
 
 
 class MeanAudience(keras.layers.Layer):
@@ -49,8 +50,10 @@ class MeanAudience(keras.layers.Layer):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
 
-    def call(self, attributes: tf.Tensor, users: tf.Tensor, user_states: tf.Tensor) -> tf.Tensor:
-        return Lists(user_states, tf.shape(attributes)[0]).mean(users)
+    def call(
+        self, attributes: tf.Tensor, users: tf.Tensor, places: tf.Tensor, states: tf.Tensor
+    ) -> tf.Tensor:
+        return Lists(states, tf.shape(attributes)[0]).mean(tf.gather(users, places))
 
 
 class StateProjection(keras.layers.Layer):

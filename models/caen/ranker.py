@@ -138,7 +138,7 @@ class Ranker(Model):
             visitors = take_or_zero(vectors, take_or_zero(places, rows, mask), mask)
             ages = take_or_zero(items.visitors["ages"], rows, mask)
             return self.item_encoder.encode(visitors, ages, mask), {}
-        users = tf.gather(*self.user.distinct(items.users))
+        users = self.user(items.users)
         return self.item_encoder.encode(items, self.attribute(items.states.traits), users)
 
     def score(

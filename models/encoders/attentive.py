@@ -35,8 +35,8 @@ class DIN(HistoryEncoder):
     def interest(self, targets: tf.Tensor, encoded: Tensors, shape: tf.Tensor) -> tf.Tensor:
         # [users, candidates, steps, ...]. Padding is zeros, so its weight does not matter.
         grouped = tf.reshape(targets, tf.concat([shape, [1, self.event]], 0))
-        hidden = encoded["hidden"][:, None] + on_last_axis(self.from_target, grouped)
-        hidden += on_last_axis(self.from_product, encoded["events"][:, None] * grouped)
+        hidden = tf.expand_dims(encoded["hidden"], 1) + on_last_axis(self.from_target, grouped)
+        hidden += on_last_axis(self.from_product, tf.expand_dims(encoded["events"], 1) * grouped)
         weights = tf.squeeze(on_last_axis(self.activation, tf.nn.relu(hidden)), 3)
         return tf.reshape(tf.matmul(weights, encoded["events"]), [-1, self.event])
 

@@ -110,7 +110,10 @@ def parse_ranker_batch(
 
     first, row_items = share(rows["item_id"], rows["snapshot_time"], shared)
     keys, boundary = tf.gather(rows["item_id"], first), tf.gather(rows["snapshot_time"], first)
-    contexts = hashed(parse(tf.gather(examples, first), item_fields(features)))
+    fields = item_fields(features)
+    if not blueprint.caen.item_encoder.startswith("caen"):
+        del fields["state_user_ids"]  # Most of an example's bytes, which only AAL reads.
+    contexts = hashed(parse(tf.gather(examples, first), fields))
     items = items_from(features, keys, boundary, contexts)
 
     facts = tf.nest.map_structure(lambda column: tf.gather(column, row_items), items.facts)

@@ -59,9 +59,9 @@ def spans(starts: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 
 def owners_of(lengths: tf.Tensor) -> tf.Tensor:
     """[2, 0, 1] -> [0, 0, 2]"""
-    stops = tf.expand_dims(tf.cumsum(lengths), 0)
-    elements = tf.expand_dims(tf.range(tf.reduce_sum(lengths)), 0)
-    return tf.squeeze(tf.raw_ops.UpperBound(sorted_inputs=stops, values=elements), 0)
+    # An element's owner is the number of lists that end at or before it.
+    stops, total = tf.cumsum(lengths), tf.reduce_sum(lengths)
+    return tf.cumsum(tf.math.unsorted_segment_sum(tf.ones_like(stops), stops, total + 1))[:-1]
 
 
 def take_or_zero(values: tf.Tensor, rows: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

@@ -44,7 +44,8 @@ class ItemFacts(NamedTuple):
 class Items(NamedTuple):
     facts: ItemFacts
     states: State  # flat, each item's oldest first
-    users: tf.Tensor  # flat, by state
+    users: tf.Tensor  # the distinct users of all states
+    user_places: tf.Tensor  # flat, by state: places among those
     user_states: tf.Tensor
     visitors: Tensors  # `features.item_users`, if kept: flat `keys` and `ages`, and `lengths`
 
@@ -117,13 +118,16 @@ def items_from(features: Features, keys: tf.Tensor, boundary: tf.Tensor, parsed:
         state_count=counts,
         last=State(*(tf.gather(column, last) for column in states)),
     )
-    user_states = owners_of(tf.cast(parsed["state_user_counts"], tf.int32))
+    users = places = user_states = tf.zeros([0], tf.int32)
+    if "state_user_ids" in parsed:
+        users, places = tf.unique(parsed["state_user_ids"])
+        user_states = owners_of(tf.cast(parsed["state_user_counts"], tf.int32))
     visitors = {}
     if features.item_users:
         lengths = parsed["item_user_ids/lengths"]
         ages = days_between(parsed["item_user_timestamps"], tf.gather(boundary, owners_of(lengths)))
         visitors = {"keys": parsed["item_user_ids"], "ages": ages, "lengths": lengths}
-    return Items(facts, states, parsed["state_user_ids"], user_states, visitors)
+    return Items(facts, states, users, places, user_states, visitors)
 
 
 def current_state(features: Features, facts: ItemFacts, live: Tensors) -> tuple[State, tf.Tensor]:

@@ -3,10 +3,12 @@
 Only the signatures that take examples are called: the snapshot holds the evaluation day.
 """
 
+import collections
 import functools
 import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -28,10 +30,13 @@ from clicktide.schemas.results import ItemTimeline, StateAttention
 from clicktide.schemas.signatures import UNCHANGED
 
 Columns = dict[str, np.ndarray]
+Batch = tuple[np.ndarray, Columns]
+Answer = TypeVar("Answer")
 BATCH_ROWS = 4096
 SCORES_PER_BATCH = 2**24
-SCORES_IN_ALL = 2**34
-"""Ranking the whole catalogue for more rows than this allows is done on a sample."""
+SCORES_IN_ALL, FEWEST_ROWS = 2**32, 10_000
+"""Ranking the whole catalogue for more rows than these allow is done on a sample."""
+AT_ONCE = 2
 POPULARITY_DAYS = 7
 TIMELINES = 4
 
@@ -77,17 +82,20 @@ class RankerScoring:
         )[0]
 
     def score(self, model: SessionModel, days: list[Day]) -> Iterator[dict[str, pa.Array]]:
-        for records, rows in _batches(days, self.fields, BATCH_ROWS):
-            scored = model.predict("explain", {"examples": records})
-            self.timelines = self.timelines or _timelines(rows, scored)
+        def predict(records: np.ndarray, rows: Columns) -> tuple[Columns, np.ndarray]:
+            scored = _explain(model, records)
             # A later feature replaces an earlier one, which turns an example into a `rank` call.
             stale = scored["scores"].copy()
             opened = scored["states"] > rows["state_prices/lengths"]
             if (differs := opened | (rows["recent_timestamps/lengths"] > 0)).any():
                 plain = merge(pa.array(records[differs], pa.large_binary()), self._as_rank)
-                stale[differs] = _scores(model, plain.to_numpy(zero_copy_only=False))
+                stale[differs] = _explain(model, plain.to_numpy(zero_copy_only=False))["scores"]
+            return scored, stale
+
+        for rows, (scored, stale) in _answers(predict, _batches(days, self.fields, BATCH_ROWS)):
+            self.timelines = self.timelines or _timelines(rows, scored)
             columns = {
-                "request_id": np.full(len(records), b"", object),
+                "request_id": np.full(len(stale), b"", object),
                 **{name: rows[name] for name in self.copied},
                 "label": rows["clicked"],
                 "weight": rows["weight"],
@@ -101,8 +109,8 @@ class RankerScoring:
             yield _shared_columns(rows) | {name: pa.array(v) for name, v in columns.items()}
 
     def score_live(self, model: SessionModel, days: list[Day]) -> Iterator[dict[str, pa.Array]]:
-        for records, _ in _batches(days, {}, BATCH_ROWS):
-            yield {"live": pa.array(_scores(model, records))}
+        for _, scored in _explained(model, _batches(days, {}, BATCH_ROWS)):
+            yield {"live": pa.array(scored["scores"])}
 
 
 class RetrieverScoring:
@@ -111,18 +119,20 @@ class RetrieverScoring:
     def __init__(self, index: Index, days: list[Day]) -> None:
         self.index, items = index, len(index.item_ids)
         self.batch_rows = int(np.clip(SCORES_PER_BATCH // items, 16, BATCH_ROWS))
-        self.stride = math.ceil(sum(day.rows for day in days) * items / SCORES_IN_ALL)
+        rows = sum(day.rows for day in days)
+        self.stride = max(1, rows // max(SCORES_IN_ALL // items, FEWEST_ROWS))
         self._codes = pd.Index(index.item_ids.cast(pa.large_binary()))
         self._popularity = functools.cache(self._rank_by_popularity)
 
     def score(self, model: SessionModel, days: list[Day]) -> Iterator[dict[str, pa.Array]]:
-        for records, rows in _batches(days, _SHARED_FIELDS, self.batch_rows, self.stride):
-            ranked = _ranked("candidate", model.predict("explain", {"examples": records}))
+        batches = _batches(days, _SHARED_FIELDS, self.batch_rows, self.stride)
+        for rows, scored in _explained(model, batches):
+            ranked = _ranked("candidate", scored)
             yield _shared_columns(rows) | ranked | _ranked("popularity", self._popular(rows))
 
     def score_live(self, model: SessionModel, days: list[Day]) -> Iterator[dict[str, pa.Array]]:
-        for records, _ in _batches(days, {}, self.batch_rows, self.stride):
-            yield _ranked("live", model.predict("explain", {"examples": records}))
+        for _, scored in _explained(model, _batches(days, {}, self.batch_rows, self.stride)):
+            yield _ranked("live", scored)
 
     def _popular(self, rows: Columns) -> Columns:
         size = len(rows["timestamp"])
@@ -149,16 +159,34 @@ class RetrieverScoring:
 
 def _batches(
     days: list[Day], fields: dict[str, Field], size: int, stride: int = 1
-) -> Iterator[tuple[np.ndarray, Columns]]:
+) -> Iterator[Batch]:
     records = read_records([file for day in days for file in day.files]).shard(stride, 0)
     for batch in records.batch(size).prefetch(2):
         rows = parse(batch, fields) if fields else {}
         yield batch.numpy(), {name: values.numpy() for name, values in rows.items()}
 
 
-def _scores(model: SessionModel, records: np.ndarray) -> np.ndarray:
-    """`explain` encodes each user and item once, so it is faster than `serving_default`."""
-    return model.predict("explain", {"examples": records})["scores"]
+def _answers(
+    predict: Callable[[np.ndarray, Columns], Answer], batches: Iterable[Batch]
+) -> Iterator[tuple[Columns, Answer]]:
+    """In order, with a few batches under way at once."""
+    waiting: collections.deque[tuple[Columns, Future[Answer]]] = collections.deque()
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        for records, rows in batches:
+            waiting.append((rows, pool.submit(predict, records, rows)))
+            if len(waiting) > AT_ONCE:
+                rows, answer = waiting.popleft()
+                yield rows, answer.result()
+        yield from ((rows, answer.result()) for rows, answer in waiting)
+
+
+def _explained(model: SessionModel, batches: Iterable[Batch]) -> Iterator[tuple[Columns, Columns]]:
+    return _answers(lambda records, _: _explain(model, records), batches)
+
+
+def _explain(model: SessionModel, records: np.ndarray) -> Columns:
+    """It encodes each user and item once, so it is faster than `serving_default`."""
+    return model.predict("explain", {"examples": records})
 
 
 def _counter(rows: Columns, name: str) -> np.ndarray:

@@ -15,6 +15,7 @@ from clicktide.models.serving.export import export, read_arrays
 from clicktide.models.serving.tables import encode_snapshot
 from clicktide.models.training import Trainer
 from clicktide.models.weights import new_model, on_one_device, read_vocabularies
+from clicktide.pipeline import memory
 from clicktide.pipeline.job import Job, load
 from clicktide.pipeline.live import Version, require_live
 from clicktide.pipeline.report.tensorboard import write_tensorboard
@@ -49,6 +50,7 @@ def train(job: Job, plan: Plan, examples: Path, folder: Path) -> None:
         outcome.train_examples_per_second = round(trainer.examples / (trainer.seconds or 1), 1)
         write_tensorboard(trainer.curve, job.report_folder / "tensorboard" / name)
         del trainer
+        memory.release()
 
     with job.stage(f"export {name}"):
         snapshot, histories = (

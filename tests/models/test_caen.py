@@ -63,7 +63,7 @@ def test_attribute_attention(heads, scale):
     expected = [
         equations.attribute_attention(layer, attributes[n], users[n == OWNERS]) for n in range(4)
     ]
-    assert_close(layer(attributes, users, OWNERS), expected, 1e-4)
+    assert_close(layer(attributes, users, np.arange(8), OWNERS), expected, 1e-4)
     assert_close(expected[2], users[3])  # Values are not projected.
 
 
@@ -116,7 +116,8 @@ def item_encoding(model, example):
     if batch.candidates.opens[0]:
         traits, timing = np.vstack([traits, now.traits]), np.vstack([timing, now.timing])
     attributes, timing = model.attribute(traits).numpy(), np.float64(timing) * TIMING_SCALE
-    user, users = model.user(batch.users.keys).numpy()[0], model.user(batch.items.users).numpy()
+    user = model.user(batch.users.keys).numpy()[0]
+    users = model.user(batch.items.users).numpy()[batch.items.user_places]
     owners = np.repeat(range(len(example["state_prices"])), example["state_user_counts"])
 
     variant = model.blueprint.caen.item_encoder
