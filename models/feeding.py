@@ -27,7 +27,14 @@ class Period:
 
 def read_records(files: Sequence[Path] | tf.Tensor) -> tf.data.Dataset:
     names = files if tf.is_tensor(files) else [str(file) for file in files]
-    return tf.data.TFRecordDataset(names, "GZIP", buffer_size=2**18)
+    return _untuned(tf.data.TFRecordDataset(names, "GZIP", buffer_size=2**18))
+
+
+def _untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Closing an iterator can wait up to a minute for the sleeping thread that tunes it."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
 
 
 def shuffled_batches(
@@ -47,4 +54,4 @@ def shuffled_batches(
 
         runs = runs.map(plain(within))
     batches = runs.shuffle(SHUFFLED_ROWS // RUN, seed).rebatch(batch_size).prefetch(2)
-    return batches.map(plain(lambda examples: prepare(examples))).prefetch(2)
+    return _untuned(batches.map(plain(lambda examples: prepare(examples))).prefetch(2))

@@ -32,7 +32,7 @@ from clicktide.schemas.signatures import UNCHANGED
 Columns = dict[str, np.ndarray]
 Batch = tuple[np.ndarray, Columns]
 Answer = TypeVar("Answer")
-BATCH_ROWS = 4096
+BATCH_ROWS = 2048
 SCORES_PER_BATCH = 2**24
 SCORES_IN_ALL, FEWEST_ROWS = 2**32, 10_000
 """Ranking the whole catalogue for more rows than these allow is done on a sample."""
