@@ -1,7 +1,6 @@
 """The Beam side: shards of rows become TFRecord files of examples."""
 
 import contextlib
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,19 +78,35 @@ def write_shards(
     workers: int | None,
     runner: Runner | None = None,
 ) -> None:
-    """Run one job on the runner, or without one, an in-memory pipeline in each of `workers`."""
+    """Run one job on the runner, or without one, an in-memory pipeline in each of `workers`.
+
+    This process is the first of them, and is at work while the others start.
+    """
     if runner:
         _run_job(index, model, shards, runner)
         return
+    head_start = 0
     if workers is None:
         rows = sum(shard.stop - shard.start for shard in shards)
-        workers = min(joblib.cpu_count(), 1 + rows // ROWS_PER_WORKER)
-    workers = min(workers, len(shards))
-    largest_first = sorted(shards, key=lambda shard: shard.start - shard.stop)
-    parts = [list(itertools.islice(largest_first, n, None, workers)) for n in range(workers)]
-    if parts:
-        pool = joblib.Parallel(n_jobs=workers, idle_worker_timeout=10)
-        pool(joblib.delayed(_run_job)(index, model, part, None) for part in parts)
+        workers, head_start = min(joblib.cpu_count(), 1 + rows // ROWS_PER_WORKER), ROWS_PER_WORKER
+    ours, *theirs = _deal(shards, [0] + [head_start] * (workers - 1))
+    jobs = [joblib.delayed(_run_job)(index, model, part, None) for part in theirs if part]
+    # With one job, joblib would run it in this process, which has its own part to do.
+    pool = joblib.Parallel(len(jobs) + 1, return_as="generator", idle_worker_timeout=10)
+    with contextlib.closing(pool(jobs)) as others:
+        if ours:
+            _run_job(index, model, ours, None)
+        list(others)
+
+
+def _deal(shards: Sequence[Shard], loads: list[int]) -> list[list[Shard]]:
+    """A part for each worker. `loads` are the rows that each is behind by."""
+    parts: list[list[Shard]] = [[] for _ in loads]
+    for shard in sorted(shards, key=lambda shard: shard.start - shard.stop):
+        least = loads.index(min(loads))
+        parts[least].append(shard)
+        loads[least] += shard.stop - shard.start
+    return parts
 
 
 def _run_job(index: Path, model: ModelName, shards: Sequence[Shard], runner: Runner | None) -> None:

@@ -86,11 +86,11 @@ class Trainer:
         best, best_loss, best_rate, misses = [], math.inf, 1.0, 0
         for epoch, part, is_last in self._parts(earlier, interval):
             self._train(part, self._cold_rate(steps, taken=self.examples // self.batch_size))
-            loss = float(np.mean([self._loss(batch) for batch in validation]))
-            self.curve[-1].validation_loss = loss
             # Every row is learned at least once, so nothing before that can be the best.
             if epoch == 0 and not is_last:
                 continue
+            loss = float(np.mean([self._loss(batch) for batch in validation]))
+            self.curve[-1].validation_loss = loss
             misses = 0 if loss < best_loss * (1 - 1e-4) else misses + 1
             if misses == 0:
                 best, best_loss = [variable.numpy() for variable in variables], loss
