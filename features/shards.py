@@ -20,7 +20,7 @@ from clicktide.features.runners.parcels import Outbox, Parcel
 from clicktide.schemas.models import ModelName
 from clicktide.schemas.runner import Runner
 
-ROWS_PER_WORKER = 150_000
+ROWS_PER_WORKER = 250_000
 """Fewer rows than this are built sooner than another process starts."""
 
 
