@@ -182,31 +182,31 @@ def test_urls_go_through_beams_file_systems(shop):
 
         @classmethod
         def scheme(cls):
-            return "testbucket"
+            return "logbucket"
 
         def _url_dirname(self, url):
             return url.rpartition("/")[0]
 
         def _list(self, url):
-            for file in super()._list(url.removeprefix("testbucket://")):
-                file.path = f"testbucket://{file.path}"
+            for file in super()._list(url.removeprefix("logbucket://")):
+                file.path = f"logbucket://{file.path}"
                 yield file
 
         def exists(self, url):
-            return super().exists(url.removeprefix("testbucket://"))
+            return super().exists(url.removeprefix("logbucket://"))
 
         def metadata(self, url):
-            file = super().metadata(url.removeprefix("testbucket://"))
+            file = super().metadata(url.removeprefix("logbucket://"))
             file.path = url
             return file
 
         def open(self, url, *options, **named):
-            return super().open(url.removeprefix("testbucket://"), *options, **named)
+            return super().open(url.removeprefix("logbucket://"), *options, **named)
 
     shop.write("logs/_SUCCESS", "x")
     shop.write("logs/a.csv.gz", gzip.compress(CSV.encode()))
     for path in ("logs/", "logs/*.gz", "logs/a.csv.gz"):
-        shop.read({"impressions": f"testbucket://{shop.folder}/{path}"})
+        shop.read({"impressions": f"logbucket://{shop.folder}/{path}"})
         assert impressions(shop) == EXPECTED
     with pytest.raises(InputError, match="cannot list nowhere://"):
         shop.read({"impressions": "nowhere://logs"})
